@@ -188,6 +188,8 @@ _EIGHTS: Params = {"fragment_m": 8, "fragment_n": 8, "fragment_k": 8}
 _TILES = (
     _tile(128, 256, 32, 2, 4, pair=1, overlap=1, band=4),
     _tile(128, 128, 32, 2, 2, overlap=1, band=8),
+    _tile(64, 128, 64, 2, 2, overlap=1),
+    _tile(32, 64, 64, 2, 2, overlap=1),
     _tile(64, 64, 32, 2, 2),
     _tile(64, 64, 16, 2, 2, shared_a=0, shared_b=0),
     _tile(32, 32, 16, 2, 2),

@@ -15,7 +15,8 @@ def _block(tile_m: int, tile_n: int, tile_k: int, outputs_m: int, outputs_n: int
 
 
 def _pipelined(tile_m: int, tile_n: int, tile_k: int, outputs_m: int, outputs_n: int, **rest: int) -> Params:
-    return _block(tile_m, tile_n, tile_k, outputs_m, outputs_n, stages=2, prefetch=2, unroll=tile_k, **rest)
+    unroll = tile_k // rest.get("slices", 1)
+    return _block(tile_m, tile_n, tile_k, outputs_m, outputs_n, stages=2, prefetch=2, unroll=unroll, **rest)
 
 
 PRESETS: dict[str, Params] = {
@@ -33,7 +34,14 @@ PANEL = ("balanced", "phone", "registers", "integrated")
 _LARGE = [_pipelined(128, 256, 8, 8, 8, scatter=1, band=8), {**PRESETS["discrete"], "pad": 0}]
 _MEDIUM = [_pipelined(64, 128, 16, 8, 4, lanes_n=16, band=8), _pipelined(64, 64, 16, 4, 4)]
 # Too few tiles of any other size to go round, so these are small, and share out K within the workgroup.
-_SMALL = [_block(size, size, 32, size // 8, size // 8, slices=4, prefetch=1, unroll=8) for size in (16, 32)]
+_SMALL = [
+    _pipelined(16, 16, 64, 4, 4, slices=8),
+    _pipelined(16, 32, 64, 8, 4, slices=8),
+    _pipelined(32, 64, 32, 8, 4, slices=4, scatter=1),
+    _block(16, 16, 32, 2, 2, slices=4, prefetch=1, unroll=8),
+]
+# A quarter of the usual threads a workgroup, so that the last wave of them leaves fewer cores idle.
+_FINE = _pipelined(64, 64, 8, 8, 8, scatter=1, band=8)
 _RAGGED = [_pipelined(64, 128, 8, 8, 8, repack=1), {**PRESETS["discrete"], "repack": 1}]
 _NARROW = _block(64, 16, 32, 4, 4, lanes_n=2, vector=2, scatter=1, prefetch=1, unroll=8)
 _SHORT = _block(16, 64, 16, 4, 4, lanes_n=16, prefetch=1, unroll=8)
@@ -49,13 +57,9 @@ def _tiles(params: Params, op: Operation) -> int:
     return ceil_div(op.m, int(params["tile_m"])) * ceil_div(op.n, int(params["tile_n"]))
 
 
-def _split_to_fill(params: Params, op: Operation) -> Params:
+def _split_to_fill(params: Params, op: Operation, groups: int = _GROUPS_TO_FILL) -> Params:
     split = 1
-    while (
-        split < 64
-        and split * _tiles(params, op) < _GROUPS_TO_FILL
-        and op.k >= 2 * split * _LEAST_DEPTH_A_PART
-    ):
+    while split < 64 and split * _tiles(params, op) < groups and op.k >= 2 * split * _LEAST_DEPTH_A_PART:
         split *= 2
     return {**params, "split_k": split}
 
@@ -70,7 +74,12 @@ def starts(op: Operation, environment: Environment) -> list[Params]:
     ragged = _RAGGED if op.n % 4 or op.k % 4 else []
     tiles = _tiles(PRESETS["discrete"], op)
     if tiles >= _GROUPS_TO_FILL:
-        return ragged + _LARGE + _MEDIUM[:1] + general
-    splits = [_split_to_fill(params, op) for params in (PRESETS["discrete"], _MEDIUM[0])]
-    small = _SMALL if 16 * tiles <= _GROUPS_TO_FILL else []
-    return _MEDIUM + small + ragged + _LARGE[1:] + splits + general
+        more_waves = _split_to_fill(PRESETS["discrete"], op, 4 * _GROUPS_TO_FILL)
+        return [*ragged, *_LARGE, more_waves, _MEDIUM[0], *general]
+    small = [params for params in _SMALL if _tiles(params, op) <= _GROUPS_TO_FILL]
+    splits = [
+        _split_to_fill(PRESETS["discrete"], op),
+        _split_to_fill(_FINE, op, 4 * _GROUPS_TO_FILL),
+        _split_to_fill(_MEDIUM[0], op),
+    ]
+    return small + ragged + splits + _MEDIUM + _LARGE[1:] + general
