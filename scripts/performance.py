@@ -54,7 +54,7 @@ ROWS = (
     Row("4000x16x4000", "f32", ("tiled",), 1.0, 1.5),
     Row("1x4096x4096", "f32", ("matvec",), 0.8, 1.0),
     Row("4096", "f16", ("matrix",), 0.5, 10, budget_s=12),
-    Row("4096", "f32", ("webgl-blocked",), None, 3, api="webgl2", budget_s=20),
+    Row("4096", "f32", ("webgl-uniform", "webgl-blocked"), None, 3, api="webgl2", budget_s=20),
 )
 
 

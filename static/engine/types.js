@@ -44,7 +44,8 @@
  * @typedef {{ width: number, height: number, format: string }} Texture
  * @typedef {{ label: string, source: string, preparation: boolean }} Pass
  * @typedef {Pass & { bindings: string[], groups: number }} ComputePass
- * @typedef {Pass & { inputs: string[], targets: string[] }} DrawPass
+ * @typedef {{ texture: string, count: number, rows: number }} UniformBlocks
+ * @typedef {Pass & { inputs: string[], targets: string[], uniforms?: UniformBlocks | null }} DrawPass
  * @typedef {{ api: "webgpu", buffers: Record<string, number>, textures: Record<string, Texture>,
  *   passes: ComputePass[] }} WebGpuProgram
  * @typedef {{ api: "webgl2", textures: Record<string, Texture>, passes: DrawPass[] }} WebGlProgram

@@ -56,6 +56,18 @@ def test_a_limit_that_is_passed_is_named(name, given, op, named):
     assert named in kernel.obstacle(kernel.resolve(given), op, CORE)
 
 
+@pytest.mark.parametrize(
+    ("preset", "k", "named"),
+    [("nvidia", 1024, "MAX_UNIFORM_BLOCK_SIZE"), ("portable", 8192, "MAX_FRAGMENT_UNIFORM_BLOCKS")],
+)
+def test_uniform_blocks_keep_to_webgl_s_limits(preset, k, named):
+    least = {"MAX_FRAGMENT_UNIFORM_BLOCKS": 12, "MAX_UNIFORM_BLOCK_SIZE": 16384}
+    webgl = WebGl(features=["render-f32"], limits={**least, "MAX_TEXTURE_SIZE": 8192, "MAX_DRAW_BUFFERS": 8})
+    kernel, environment = find_kernel("webgl-uniform"), Environment(webgl=webgl)
+    assert named in kernel.obstacle(kernel.preset(preset), Operation(m=64, n=64, k=k), environment)
+    assert kernel.obstacle(kernel.preset(preset), Operation(m=64, n=64, k=512), environment) is None
+
+
 def test_f16_needs_no_feature():
     tiled = find_kernel("tiled")
     assert tiled.obstacle(tiled.defaults, CUBE.model_copy(update={"precision": "f16"}), CORE) is None

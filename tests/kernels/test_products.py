@@ -89,11 +89,24 @@ def test_spare_subgroups_change_nothing(lavapipe):
 
 
 @pytest.mark.parametrize(
-    ("name", "params"), [("tiled", {"split_k": 2, "repack": 1, "unroll": 1}), ("webgl-blocked", {})]
+    ("name", "params"),
+    [
+        ("tiled", {"split_k": 2, "repack": 1, "unroll": 1}),
+        ("webgl-blocked", {}),
+        ("webgl-uniform", {"strips": 2}),
+    ],
 )
 def test_a_product_split_over_submits_is_whole(swiftshader, name, params):
     kernel = kernels()[name]
     swiftshader.assert_right(kernel, kernel.resolve(params), Operation(m=131, n=70, k=33, beta=1), pieces=3)
+
+
+@pytest.mark.parametrize("trans_a", [False, True])
+def test_uniform_blocks_that_end_part_way_through_k(swiftshader, trans_a):
+    kernel, op = kernels()["webgl-uniform"], Operation(m=43, n=150, k=301, trans_a=trans_a)
+    params = kernel.resolve({"block_depth": 128, "strips": 4, "fold": 4})
+    assert kernel.render(params, op).passes[1].uniforms.count == 12
+    swiftshader.assert_right(kernel, params, op)
 
 
 def test_more_workgroups_than_one_dimension_holds(swiftshader):

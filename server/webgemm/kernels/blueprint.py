@@ -13,6 +13,7 @@ from webgemm.model import (
     Params,
     Program,
     Texture,
+    UniformBlocks,
     WebGlProgram,
     WebGpuProgram,
 )
@@ -54,6 +55,7 @@ class Dispatch(_Step):
 class Draw(_Step):
     inputs: Sequence[str]
     targets: Sequence[str]
+    uniforms: UniformBlocks | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -135,10 +137,14 @@ class DrawBlueprint(Blueprint):
         a = (op.k, op.m) if op.trans_a else (op.m, op.k)
         b = (op.n, op.k) if op.trans_b else (op.k, op.n)
         sides = [max(rows, ceil_div(columns, 4)) for rows, columns in (a, b, (op.m, op.n))]
-        return {
+        limits = {
             "MAX_TEXTURE_SIZE": max(*sides, self._longest_texture_side()),
             "MAX_DRAW_BUFFERS": max(len(step.targets) for step in self.passes),
         }
+        if blocks := [step.uniforms for step in self.passes if step.uniforms]:
+            limits["MAX_FRAGMENT_UNIFORM_BLOCKS"] = max(each.count for each in blocks)
+            limits["MAX_UNIFORM_BLOCK_SIZE"] = 16 * max(self.textures[each.texture].width for each in blocks)
+        return limits
 
     def render(self, kernel: str, params: Params, op: Operation) -> WebGlProgram:
         return WebGlProgram(
@@ -152,6 +158,7 @@ class DrawBlueprint(Blueprint):
                     preparation=step.preparation,
                     inputs=list(step.inputs),
                     targets=list(step.targets),
+                    uniforms=step.uniforms,
                 )
                 for step in self.passes
             ],

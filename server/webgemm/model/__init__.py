@@ -8,6 +8,7 @@ from webgemm.model.program import (
     LibraryProgram,
     Program,
     Texture,
+    UniformBlocks,
     WebGlProgram,
     WebGpuProgram,
 )
@@ -48,6 +49,7 @@ __all__ = [
     "Shape",
     "Status",
     "Texture",
+    "UniformBlocks",
     "Value",
     "WebGl",
     "WebGlProgram",

@@ -29,11 +29,22 @@ class ComputePass(_Pass):
     groups: int
 
 
+class UniformBlocks(BaseModel):
+    """Cuts a pass into draws, each of which reads the next rows of an RGBA32F texture as uniform blocks."""
+
+    texture: str
+    count: int
+    """Blocks a draw. They are named Block0, Block1 and so on."""
+    rows: int
+    """Rows of the targets that a draw covers."""
+
+
 class DrawPass(_Pass):
     """One triangle over `targets`, with each of `inputs` bound to the sampler of that name."""
 
     inputs: list[str]
     targets: list[str]
+    uniforms: UniformBlocks | None = None
 
 
 class _Program(BaseModel):

@@ -32,6 +32,8 @@ function describe(gl) {
         ...gl.getParameter(gl.MAX_VIEWPORT_DIMS),
       ),
       MAX_DRAW_BUFFERS: gl.getParameter(gl.MAX_DRAW_BUFFERS),
+      MAX_FRAGMENT_UNIFORM_BLOCKS: gl.getParameter(gl.MAX_FRAGMENT_UNIFORM_BLOCKS),
+      MAX_UNIFORM_BLOCK_SIZE: gl.getParameter(gl.MAX_UNIFORM_BLOCK_SIZE),
     },
   };
 }

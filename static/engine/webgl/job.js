@@ -2,6 +2,10 @@
 /** @import { WebGlExecutor } from "./executor.js" */
 /** @import { Matrices } from "./matrices.js" */
 import { LONGEST_SUBMIT_MS } from "../pacing.js";
+import { UniformFeed } from "./uniform-feed.js";
+
+/** Fragments run in 2x2 quads, so a single row would cost as much as two. */
+const QUAD_ROWS = 2;
 
 export class WebGlJob {
   #executor;
@@ -35,12 +39,19 @@ export class WebGlJob {
       const framebuffer = drawsC
         ? null
         : executor.framebuffer(pass.targets.map((name) => this.#scratch[name]));
-      return { ...pass, program: linked[index], width, height, framebuffer };
+      const { uniforms } = pass;
+      const feed =
+        uniforms &&
+        new UniformFeed(executor, linked[index], uniforms, {
+          ...program.textures[uniforms.texture],
+          texture: this.#scratch[uniforms.texture],
+        });
+      const band = uniforms?.rows ?? QUAD_ROWS;
+      return { ...pass, program: linked[index], width, height, framebuffer, feed, band };
     });
     const main = this.#passes.find((pass) => !pass.preparation) ?? this.#passes[0];
     this.divisible = {
-      // Fragments run in 2x2 quads, so a single row would cost as much as two.
-      units: Math.ceil(main.height / 2),
+      units: Math.ceil(main.height / main.band),
       /** @param {number} share */
       runShare: (share) =>
         executor.timeSubmits(1, () => {
@@ -65,16 +76,21 @@ export class WebGlJob {
    */
   #draw(index, from = 0, to = 1) {
     const { gl } = this.#executor;
-    const { program, framebuffer, inputs, width, height } = this.#passes[index];
-    const [top, bottom] = [from, to].map((share) => Math.min(height, 2 * Math.ceil((share * height) / 2)));
+    const { program, framebuffer, inputs, width, height, feed, band } = this.#passes[index];
+    const [first, end] = [from, to].map((share) => Math.ceil((share * height) / band));
+    feed?.copy(first, end);
     gl.useProgram(program);
     gl.bindFramebuffer(gl.FRAMEBUFFER, framebuffer ?? this.#matrices.framebuffer);
     inputs.forEach((name, unit) => {
       gl.activeTexture(gl.TEXTURE0 + unit);
       gl.bindTexture(gl.TEXTURE_2D, this.#textures[name]);
     });
-    gl.viewport(0, top, width, bottom - top);
-    gl.drawArrays(gl.TRIANGLES, 0, 3);
+    const bandsADraw = feed ? 1 : end - first;
+    for (let at = first; at < end; at += bandsADraw) {
+      feed?.bind(at);
+      gl.viewport(0, at * band, width, Math.min(bandsADraw * band, height - at * band));
+      gl.drawArrays(gl.TRIANGLES, 0, 3);
+    }
   }
 
   /** @param {Batch} batch */
@@ -112,7 +128,10 @@ export class WebGlJob {
 
   dispose() {
     const { gl } = this.#executor;
-    for (const { framebuffer } of this.#passes) gl.deleteFramebuffer(framebuffer);
+    for (const { framebuffer, feed } of this.#passes) {
+      gl.deleteFramebuffer(framebuffer);
+      feed?.dispose();
+    }
     for (const texture of Object.values(this.#scratch)) gl.deleteTexture(texture);
   }
 }

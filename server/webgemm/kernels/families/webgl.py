@@ -2,62 +2,27 @@
 
 from webgemm.kernels.blueprint import Draw, DrawBlueprint, ceil_div
 from webgemm.kernels.declaration import Constraint, Kernel, Param, Setting
-from webgemm.kernels.operands import Operand, operands
+from webgemm.kernels.drawing import gather, laid_out, old_c, stored_format, sums_format
+from webgemm.kernels.operands import operands
 from webgemm.model import Environment, Operation, Params, Texture
 
 
-def _format(op: Operation) -> str:
-    return "rgba32f" if op.precision == "f32" else "rgba16f"
-
-
-def _old_c(op: Operation) -> list[str]:
-    return ["c_in"] if op.beta else []
-
-
-def _laid_out(
-    op: Operation, a_along_k: bool, b_along_k: bool
-) -> tuple[list[str], list[Draw], dict[str, Texture]]:
-    """The textures that hold A and B as wanted, with the passes that transpose those that do not lie so."""
-    names, passes, textures = [], [], {}
-    for source, along_k in zip(operands(op), (a_along_k, b_along_k), strict=True):
-        if source.along_k == along_k:
-            names.append(source.name)
-            continue
-        target = Operand(f"{source.name}_transposed", source.outer, source.depth, along_k)
-        names.append(target.name)
-        textures[target.name] = Texture(
-            width=ceil_div(target.columns, 4), height=target.rows, format=_format(op)
-        )
-        passes.append(
-            Draw(
-                label=f"transpose {source.name.upper()}",
-                template="glsl_compute/webgl_transpose.frag.j2",
-                context={"source": source},
-                inputs=[source.name],
-                targets=[target.name],
-                preparation=True,
-            )
-        )
-    return names, passes, textures
-
-
 def _classic(p: Setting, op: Operation) -> DrawBlueprint:
-    names, passes, textures = _laid_out(op, a_along_k=True, b_along_k=True)
+    a, b = operands(op)
+    names, passes, textures = laid_out(op, (a, True), (b, True))
     multiply = Draw(
         label="multiply",
         template="glsl_compute/webgl_classic.frag.j2",
-        inputs=names + _old_c(op),
+        inputs=names + old_c(op),
         targets=["c"],
     )
     return DrawBlueprint(passes=[*passes, multiply], textures=textures)
 
 
 def _blocked(p: Setting, op: Operation) -> DrawBlueprint:
-    names, passes, textures = _laid_out(op, a_along_k=not p.transpose_a, b_along_k=False)
-    size = Texture(width=ceil_div(op.n, 4 * p.texels), height=ceil_div(op.m, p.rows), format=_format(op))
-    if op.alpha != 1 or op.beta:
-        # Sums that are still to be scaled must not be rounded to f16 twice.
-        size.format = "rgba32f"
+    a, b = operands(op)
+    names, passes, textures = laid_out(op, (a, not p.transpose_a), (b, False))
+    size = Texture(width=ceil_div(op.n, 4 * p.texels), height=ceil_div(op.m, p.rows), format=sums_format(op))
     targets = [f"block{index}" for index in range(p.rows * p.texels)]
     multiply = Draw(
         label="multiply",
@@ -66,17 +31,10 @@ def _blocked(p: Setting, op: Operation) -> DrawBlueprint:
         inputs=names,
         targets=targets,
     )
-    gather = Draw(
-        label="gather",
-        template="glsl_compute/webgl_gather.frag.j2",
-        context={"size": size},
-        inputs=targets + _old_c(op),
-        targets=["c"],
-    )
     return DrawBlueprint(
-        passes=[*passes, multiply, gather],
+        passes=[*passes, multiply, gather(op, "webgl_gather", targets, size)],
         textures={**textures, **dict.fromkeys(targets, size)},
-        features=["render-f32"] if size.format != _format(op) else [],
+        features=["render-f32"] if size.format != stored_format(op) else [],
     )
 
 
