@@ -3,7 +3,8 @@
 import { median } from "../engine/stats.js";
 import { assignments, operationName, RIVAL_NAMES } from "./format.js";
 
-const BASELINES = { webgpu: "naive", webgl2: "webgl-classic" };
+/** The ladder's first step is `naive` with other threads. */
+const BASELINES = { webgpu: ["naive", "mygemm-1"], webgl2: "webgl-classic" };
 
 /** @param {Result} result */
 export const isOurs = (result) => result.api !== "native" && !(result.kernel in RIVAL_NAMES);
@@ -69,7 +70,7 @@ export const tied = (x, y) =>
 export function baselineOf(winner, fields) {
   const alike = fields.flat().filter((result) => result.precision === winner.precision);
   const here = alike.filter((result) => operationName(result) === operationName(winner));
-  const naive = alike.filter((result) => result.kernel === BASELINES.webgpu);
+  const naive = alike.filter((result) => BASELINES.webgpu.includes(result.kernel));
   const baseline =
     here.find((result) => naive.includes(result)) ??
     (naive.length === 1 ? naive[0] : here.find((result) => result.kernel === BASELINES.webgl2));

@@ -170,6 +170,15 @@ def test_results_that_are_kept_but_not_ranked(store):
     assert len(store.get(stored.id).results) == 1 + len(unranked)
 
 
+def test_a_ladder_s_untuned_rows_do_not_lower_a_gpu_s_figure(store):
+    classic = {"kernel": "webgl-classic", "api": "webgl2"}
+    store.add(run(result(600, {}, **classic)))
+    store.add(run(result(40_000), result(200, {}, **classic), plan="ladder"))
+    store.add(run(result(5000, {}, kernel="naive"), plan="retime"))
+    assert ranked(store) == [("NVIDIA GeForce RTX 3080", 1, 40_000)]
+    assert ranked(store, api="webgl2") == [("NVIDIA GeForce RTX 3080", 1, 600)]
+
+
 def test_standing_and_dossier(store):
     runs = [run(result(speed), wrong(C)) for speed in (100, 200, 200, 400, 500)]
     store.add_all([runs[0], run(result(50), renderer=M2, vendor="apple")])

@@ -89,6 +89,11 @@ def test_winner_ties_drift_rivals_and_a_wrong_answer(page, server):
     expect(page.locator("#shader pre")).to_contain_text("naive")
 
 
+def test_a_ladder_s_gain_is_over_its_first_step(page, server):
+    show(page, server, [result("tiled", 4000), result("mygemm-1", 800), result("webgl-classic", 20)])
+    expect(page.locator("#facts")).to_contain_text("Gain over mygemm-1")
+
+
 def test_many_shapes(page, server):
     sizes = range(100, 2100, 100)
     show(

@@ -13,7 +13,7 @@ from webgemm.model import METHOD_VERSION, Operation, Result, Run
 from webgemm.store import schema
 from webgemm.store.settings import setting_key
 
-RULES_VERSION = 1
+RULES_VERSION = 2
 """Raised when identities or the rules here change, so that stored runs are derived again."""
 
 APIS = ("webgpu", "webgl2")
@@ -25,6 +25,8 @@ _CEILING_GFLOPS = 300_000
 _SMALL_CEILING_GFLOPS = 30_000
 _SMALL_VENDORS = ("qualcomm", "arm", "imagination", "samsung", "broadcom")
 _HALF_PRECISION_GAIN = 10
+
+_PLANS_OF_FIXED_SETTINGS = ("ladder", "sizes", "retime")
 
 _OPERATION_FIELDS = tuple(Operation.model_fields)
 
@@ -108,6 +110,13 @@ def _fastest(figures: dict[str, float]) -> dict[str, float]:
     return dict(sorted(figures.items(), key=lambda pair: -pair[1])[:MAX_SETTINGS_A_CELL])
 
 
+def _speaks_for_the_device(run: Run, finals: list[Result]) -> bool:
+    """A baseline or a classic that was timed for comparison, and met no contender, is not a device's best."""
+    if run.plan not in _PLANS_OF_FIXED_SETTINGS:
+        return bool(finals)
+    return any(kernels()[result.kernel].role == "contender" for result in finals)
+
+
 def _entries_and_faults(run: Run, api: str, identity: Identity) -> tuple[list[Row], set[str]]:
     groups: dict[tuple[Any, ...], list[tuple[str, Result]]] = defaultdict(list)
     wrong = set()
@@ -124,7 +133,7 @@ def _entries_and_faults(run: Run, api: str, identity: Identity) -> tuple[list[Ro
     entries = []
     for (*operation, flagged), members in groups.items():
         finals = {key: r.gflops or 0 for key, r in members if r.final}
-        if finals:
+        if _speaks_for_the_device(run, [r for _, r in members if r.final]):
             entries.append(
                 {
                     **dict(zip(_OPERATION_FIELDS, operation, strict=True)),
