@@ -22,7 +22,7 @@ _TRANSFORMER_LAYERS = ("512x2304x768", "512x3072x768", "512x768x3072", "512x1100
 
 
 def _apis(ctx: Context, op: Operation) -> list[str]:
-    """WebGL2 gets a share of the budget only when it is asked for, has a rival, or is all there is."""
+    """WebGL2 takes part only when it is asked for, has a rival, or is all there is."""
     apis = [api for api in _WEIGHTS if ctx.contested(op, api)]
     return apis if ctx.settings.kernels or ctx.settings.peers else apis[:1]
 
@@ -33,7 +33,9 @@ def _contests(ctx: Context, ops: Sequence[Operation], budget_s: float) -> Stage[
     for op in ops:
         apis = _apis(ctx, op)
         for api in apis:
-            share = _WEIGHTS[api] / sum(_WEIGHTS[sharer] for sharer in apis)
+            # A rival's time is not taken from the budget, so an API that has only rivals needs no share.
+            sharers = [other for other in apis if other == api or ctx.families(op, other)]
+            share = _WEIGHTS[api] / sum(_WEIGHTS[sharer] for sharer in sharers)
             # Beside rivals a sample is ten times as long, so fewer do as well.
             rounds = FINAL_ROUNDS if rivals_in(ctx.settings, op, api) else _ROUNDS
             yield from Contest(ctx, op, api, share * (ctx.settings.budget or budget_s), rounds=rounds).run()
