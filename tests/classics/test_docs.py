@@ -3,8 +3,9 @@ import re
 from jinja2 import ChoiceLoader, DictLoader
 
 from scripts import ladder_table
-from tests.classics.replay import device, replay
+from tests.classics.replay import replay
 from tests.kernels.harness import in_chromium
+from tests.plans.simulation import device
 from webgemm.kernels import kernels, templates
 from webgemm.kernels.families.classic.clblast_line import NAMES_OF_FORM
 from webgemm.model import Operation

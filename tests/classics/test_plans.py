@@ -1,6 +1,7 @@
 import pytest
 
-from tests.classics.replay import WEBGL, device, replay
+from tests.classics.replay import replay
+from tests.plans.simulation import WEBGL, device
 from webgemm.kernels import kernels
 from webgemm.model import CORE_LIMITS, Environment, Operation, Shape
 from webgemm.peers.cache import FOLDER_SETTING

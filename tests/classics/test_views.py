@@ -3,7 +3,8 @@ from urllib.parse import unquote
 import pytest
 from fastapi.testclient import TestClient
 
-from tests.classics.replay import device, replay
+from tests.classics.replay import replay
+from tests.plans.simulation import device
 from tests.support import run_plan
 from webgemm.kernels import find_kernel
 from webgemm.model.program import source_of

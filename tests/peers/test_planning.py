@@ -2,44 +2,18 @@
 
 import pytest
 
+from tests.plans.simulation import asked, device, play
 from webgemm.errors import InputError
-from webgemm.model import RIVALS, Environment
+from webgemm.model import CORE_LIMITS, RIVALS, Environment
 from webgemm.peers.rivals import RIVALS_BY_NAME
-from webgemm.plans.planner import next_step
-from webgemm.plans.protocol import Outcome, PlanRequest, ProbeOutcome, Settings
+from webgemm.plans.protocol import Settings
 from webgemm.plans.rivals import require_installed
 
-ENVIRONMENT = Environment(
-    webgpu={"vendor": "nvidia", "features": ["shader-f16"]},
-    webgl={
-        "renderer": "a card",
-        "features": ["render-f32", "render-f16"],
-        "limits": {"MAX_TEXTURE_SIZE": 4096, "MAX_DRAW_BUFFERS": 8},
-    },
-)
+ENVIRONMENT = device(CORE_LIMITS, ["shader-f16"], "nvidia")
 
 
 def replay(ms_of=lambda result: 1.0, environment=ENVIRONMENT, **settings):
-    """The steps of a whole run. `ms_of` gives a time, or None if wrong. A rival's trial takes a minute."""
-    settings = Settings.model_validate(
-        {"plan": "tune", "shapes": ["256"], "budget": 8, "seed": 1, **settings}
-    )
-    request, steps = PlanRequest(settings=settings, environment=environment), []
-    while (reply := next_step(request)).step:
-        request.session = reply.session
-        steps.append(reply.step)
-        assert len(steps) < 500, "the plan does not end"
-        request.probes += [ProbeOutcome(**task.probe.model_dump()) for task in reply.step.probes]
-        for result in (trial.result for trial in reply.step.trials):
-            ms = ms_of(result) if result.status == "ok" else None
-            status = "wrong" if result.status == "ok" and ms is None else result.status
-            named = result.model_dump(include={"kernel", "params", "part", "stage"})
-            request.history.append(Outcome(**named, status=status, ms=ms, spent_s=0.5 if result.ours else 60))
-    return steps
-
-
-def results(steps, stage):
-    return [trial.result for step in steps for trial in step.trials if trial.result.stage == stage]
+    return play(environment, ms_of, **{"plan": "tune", "shapes": ["256"], "budget": 8, **settings})[0]
 
 
 def test_every_reserved_name_is_a_rival():
@@ -51,13 +25,13 @@ def test_rivals_share_the_finals_and_the_wall_clock(installed):
     fields = [{t.result.kernel for t in step.trials if not t.result.ours} for step in finals]
     assert fields == [{"tfjs-webgpu", "onnxruntime", "jax-js"}, {"tfjs-webgl"}]
     assert all(step.wall_clock and any(t.result.ours for t in step.trials) for step in finals)
-    assert {r.kernel_version for r in results(finals, "final") if r.kernel == "jax-js"} == {"0.1.25"}
+    assert {r.kernel_version for r in asked(finals, "final") if r.kernel == "jax-js"} == {"0.1.25"}
 
 
 def test_rivals_take_nothing_from_our_search(installed):
     alone, beside = replay(kernels=["tiled"]), replay(kernels=["tiled"], peers=True)
-    assert not results(alone, "rival") and not any(step.wall_clock for step in alone)
-    assert results(beside, "search") == results(alone, "search") != []
+    assert not asked(alone, "rival") and not any(step.wall_clock for step in alone)
+    assert asked(beside, "search") == asked(alone, "search") != []
 
 
 def test_the_best_setup_goes_to_the_finals(installed):
@@ -65,18 +39,18 @@ def test_the_best_setup_goes_to_the_finals(installed):
         params = result.params
         return 1 - 0.3 * (params["products"] == 32) - 0.2 * (params["operator"] == "MatMul")
 
-    (final,) = results(replay(ms_of, kernels=["onnxruntime"]), "final")
+    (final,) = asked(replay(ms_of, kernels=["onnxruntime"]), "final")
     assert final.params == {"products": 32, "operator": "MatMul", "transpose": "fused", "capture": 1}
 
 
 def test_long_products_do_not_share_a_submit(installed):
-    screened = results(replay(lambda result: 50, kernels=["onnxruntime", "tfjs-webgpu"]), "rival")
+    screened = asked(replay(lambda result: 50, kernels=["onnxruntime", "tfjs-webgpu"]), "rival")
     assert {r.params.get("products", r.params.get("submit_batch")) for r in screened} == {1}
 
 
 def test_a_wrong_setup_gives_way_to_a_right_one(installed):
     steps = replay(lambda r: 1 if r.params.get("operator") == "MatMul" else None, peers=True)
-    assert [(r.kernel, r.params["operator"]) for r in results(steps, "final")] == [("onnxruntime", "MatMul")]
+    assert [(r.kernel, r.params["operator"]) for r in asked(steps, "final")] == [("onnxruntime", "MatMul")]
 
 
 def test_a_rival_that_sums_in_f16_stands_in_the_f16_contest(installed):
@@ -91,12 +65,12 @@ def test_a_rival_that_sums_in_f16_stands_in_the_f16_contest(installed):
 def test_a_named_rival_says_why_it_cannot_run(installed):
     plain = Environment(webgpu={"vendor": "nvidia"})
     steps = replay(environment=plain, kernels=["tfjs-webgpu", "jax-js"], precisions=["f16"])
-    reasons = [result.reason for result in results(steps, "rival")]
+    reasons = [result.reason for result in asked(steps, "rival")]
     assert "has no f16" in reasons[0] and "shader-f16" in reasons[1] and len(reasons) == 2
 
 
 def test_a_product_that_could_hang_the_gpu_is_skipped(installed):
-    (result,) = results(replay(lambda result: 1500, kernels=["naive", "jax-js"]), "rival")
+    (result,) = asked(replay(lambda result: 1500, kernels=["naive", "jax-js"]), "rival")
     assert result.status == "timeout" and "cannot be split" in result.reason
 
 
@@ -107,7 +81,7 @@ def test_a_listed_rival_is_retimed_unless_its_setup_is_unknown(installed):
 
 
 def test_missing_rivals_name_the_command(not_installed):
-    (result,) = results(replay(plan="retime", entries=[{"kernel": "jax-js"}]), "final")
+    (result,) = asked(replay(plan="retime", entries=[{"kernel": "jax-js"}]), "final")
     assert result.status == "unsupported" and "webgemm peers install" in result.reason
     require_installed(Settings())
     with pytest.raises(InputError, match=r"lacks jax-js.*webgemm peers install"):

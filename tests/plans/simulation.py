@@ -2,28 +2,53 @@
 
 import zlib
 
-from webgemm.model import Environment, WebGl, WebGpu
+from webgemm.model import CORE_LIMITS, Environment
 from webgemm.plans.planner import next_step
 from webgemm.plans.protocol import Outcome, PlanRequest, ProbeOutcome, Settings
 
-BOTH_APIS = Environment(
-    webgpu=WebGpu(limits={"maxComputeWorkgroupStorageSize": 32768}),
-    webgl=WebGl(
-        features=["render-f32", "render-f16"], limits={"MAX_TEXTURE_SIZE": 8192, "MAX_DRAW_BUFFERS": 8}
-    ),
-)
+ROOMY = {
+    **CORE_LIMITS,
+    "maxComputeInvocationsPerWorkgroup": 1024,
+    "maxComputeWorkgroupSizeX": 1024,
+    "maxComputeWorkgroupStorageSize": 49152,
+}
+WEBGL = {
+    "features": ["render-f32", "render-f16"],
+    "limits": {"MAX_TEXTURE_SIZE": 8192, "MAX_DRAW_BUFFERS": 8},
+}
 TRIAL_S = 0.4
+RIVAL_TRIAL_S = 60
 SAMPLE_S = 0.02
 
 
-def imagined_ms(result, gflops):
+def device(limits=ROOMY, features=("subgroups", "shader-f16"), vendor=""):
+    return Environment(webgpu={"vendor": vendor, "limits": limits, "features": features}, webgl=WEBGL)
+
+
+BOTH_APIS = device({"maxComputeWorkgroupStorageSize": 32768}, features=())
+
+
+def imagined_ms(result, gflops=300):
     """Baselines run at `gflops`, and any other setting at two to four times that."""
     luck = zlib.crc32(repr((result.kernel, result.params)).encode()) / 2**32
     return result.flops / (1e6 * gflops * (2 + 2 * luck if result.params else 1))
 
 
-def play(environment=BOTH_APIS, gflops=300, fails=lambda result: None, known_winners=(), **settings):
-    """Returns every step asked for, and the seconds that they took."""
+def _measure(result, step, ms_of):
+    """Fills in the result as the page would, and returns what the page would tell the server."""
+    ms = None
+    if result.status == "ok" and step.mode != "check":
+        ms = ms_of(result)
+        result.status = "ok" if ms else "wrong"
+        result.samples_ms = [ms * (1 + index / 100) for index in range(step.rounds)] if ms else []
+    sample_s = max(SAMPLE_S, (ms or 0) / 1000)
+    spent_s = step.rounds * sample_s + 0.1 if step.mode == "final" else TRIAL_S
+    known = result.model_dump(include={"part", "stage", "kernel", "params", "status"})
+    return Outcome(**known, ms=ms, spent_s=spent_s if result.ours else RIVAL_TRIAL_S, sample_s=sample_s)
+
+
+def play(environment=BOTH_APIS, ms_of=imagined_ms, known_winners=(), **settings):
+    """Every step, with the trials that ran in it, and the seconds taken. A time of None is a wrong answer."""
     request = PlanRequest(settings=Settings(**{"seed": 1, **settings}), environment=environment)
     steps = []
     while True:
@@ -35,18 +60,11 @@ def play(environment=BOTH_APIS, gflops=300, fails=lambda result: None, known_win
         step = reply.step
         steps.append(step)
         assert len(steps) < 500, "the plan does not end"
+        if step.time_left_s is not None:
+            del step.trials[1 + int(step.time_left_s / TRIAL_S) :]
         request.session, request.queued = reply.session, step.queued
         request.probes += [ProbeOutcome(**task.probe.model_dump(), spent_s=0.2) for task in step.probes]
-        for count, trial in enumerate(step.trials):
-            if count and step.time_left_s is not None and count * TRIAL_S > step.time_left_s:
-                break
-            result = trial.result
-            status = fails(result) or result.status
-            ms = imagined_ms(result, gflops) if status == "ok" and step.mode != "check" else None
-            sample_s = max(SAMPLE_S, (ms or 0) / 1000)
-            spent_s = step.rounds * sample_s + 0.1 if step.mode == "final" else TRIAL_S
-            names = result.model_dump(include={"part", "stage", "kernel", "params"})
-            request.history.append(Outcome(**names, status=status, ms=ms, spent_s=spent_s, sample_s=sample_s))
+        request.history += [_measure(trial.result, step, ms_of) for trial in step.trials]
 
 
 def asked(steps, *stages):

@@ -2,7 +2,7 @@ from itertools import pairwise
 
 import pytest
 
-from tests.plans.simulation import BOTH_APIS, asked, imagined_ms, play
+from tests.plans.simulation import BOTH_APIS, WEBGL, asked, imagined_ms, play
 from webgemm.errors import InputError
 from webgemm.kernels import find_kernel
 from webgemm.model import Environment
@@ -14,7 +14,7 @@ TUNE = {"plan": "tune", "shapes": ["512"], "budget": 12}
 
 @pytest.mark.parametrize(("gflops", "size"), [(0.3, 128), (33, 1024), (5400, 4096)])
 def test_quick_suits_its_size_and_its_time_to_the_device(gflops, size):
-    steps, seconds = play(gflops=gflops)
+    steps, seconds = play(ms_of=lambda result: imagined_ms(result, gflops))
     finals = asked(steps, "final")
     assert {r.m for r in finals if r.api == "webgpu"} == {size}
     assert {"naive", "webgl-classic", "webgl-blocked"} < {r.kernel for r in finals}
@@ -30,8 +30,7 @@ def test_tune_keeps_its_budget_and_finals_are_the_fastest_screened():
     assert len({str(r.params) for r in screened}) == len(screened)
     assert (steps[-1].mode, [step.mode for step in steps].count("final")) == ("final", 1)
     assert steps[-1].rounds >= 10
-    ran = screened[: -len(steps[-2].trials)]
-    assert imagined_ms(steps[-1].trials[0].result, 1) <= min(imagined_ms(r, 1) for r in ran)
+    assert steps[-1].trials[0].result.params == min(screened, key=imagined_ms).params
 
 
 def test_the_finals_hold_the_best_setting_that_core_webgpu_can_run():
@@ -55,7 +54,7 @@ def test_one_setting_is_timed_again_to_show_drift():
 
 def test_a_seed_fixes_the_search():
     def hashes(seed):
-        return [r.shader_hash for r in asked(play(**TUNE, seed=seed)[0])]
+        return [r.shader_hash for r in asked(play(**TUNE | {"budget": 20}, kernels=["tiled"], seed=seed)[0])]
 
     assert hashes(1) == hashes(1) != hashes(2)
 
@@ -82,6 +81,19 @@ def test_families_are_picked_by_shape(shape, family):
     assert tried & {"matvec", "rank-update"} == ({family} if family else set())
 
 
+@pytest.mark.parametrize(("size", "tried"), [(1024, False), (4096, True)])
+def test_uniform_blocks_are_tried_only_on_wide_products(size, tried):
+    uniforms = {"MAX_FRAGMENT_UNIFORM_BLOCKS": 12, "MAX_UNIFORM_BLOCK_SIZE": 16384}
+    environment = Environment(webgl={**WEBGL, "limits": WEBGL["limits"] | uniforms})
+    steps, _ = play(environment, lambda result: 1, **TUNE | {"shapes": [size]})
+    assert ("webgl-uniform" in {r.kernel for r in asked(steps)}) == tried
+
+
+def test_a_small_product_starts_from_tiles_that_can_fill_a_gpu():
+    first = asked(play(**TUNE | {"shapes": ["256"]}, kernels=["tiled"])[0], "search")[0]
+    assert 256 * 256 / (first.params["tile_m"] * first.params["tile_n"]) >= 128
+
+
 def test_a_skinny_product_is_split_along_k():
     assert any(
         r.params.get("split_k", 1) > 1 for r in asked(play(**TUNE | {"shapes": ["4000x16x4000"]})[0])[:4]
@@ -96,7 +108,7 @@ def test_shapes_has_both_cholesky_updates_in_place():
 
 
 def test_failures_never_reach_the_finals_and_the_plan_still_ends():
-    steps, _ = play(**TUNE, fails=lambda result: "wrong" if result.params else None)
+    steps, _ = play(**TUNE, ms_of=lambda result: None if result.params else 1)
     assert [r.kernel for r in asked(steps, "final")] == ["naive"]
 
 

@@ -6,10 +6,8 @@ The benchmark page, a stored run's page and the offline report all show this one
 import math
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from urllib.parse import quote
 
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from webgemm.crowd.best import shader_url
@@ -17,17 +15,10 @@ from webgemm.kernels import kernels
 from webgemm.model import Result, Run, Shape
 from webgemm.model.program import source_of
 from webgemm.reports import ladder
-from webgemm.reports.tables import figure
+from webgemm.reports.templates import html_templates
 from webgemm.resources import STATIC
 
-_TEMPLATES = Environment(
-    loader=FileSystemLoader(Path(__file__).parent),
-    autoescape=True,
-    undefined=StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-)
-_TEMPLATES.filters.update(figure=figure, percent=lambda share: f"{100 * share:.2f}%")
+_TEMPLATES = html_templates(percent=lambda share: f"{100 * share:.2f}%")
 
 _MOST_GRID_LINES = 5
 # On a phone, labels closer than this share of the axis would touch.

@@ -1,8 +1,5 @@
 """A run as one HTML file, which holds its charts and their script and so needs no network."""
 
-from pathlib import Path
-
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from plotly.offline import get_plotlyjs
 
 from webgemm.kernels import kernels
@@ -13,15 +10,9 @@ from webgemm.reports.devices import device_lines
 from webgemm.reports.ladder_view import ladder_view
 from webgemm.reports.profile_views import card_html
 from webgemm.reports.summary import closing_tables, figure_tables
-from webgemm.reports.tables import figure
+from webgemm.reports.templates import html_templates
 
-_TEMPLATES = Environment(
-    loader=FileSystemLoader(Path(__file__).parent),
-    autoescape=True,
-    undefined=StrictUndefined,
-    trim_blocks=True,
-)
-_TEMPLATES.filters["figure"] = figure
+_TEMPLATES = html_templates()
 
 
 def _shader(winner: Result) -> str | None:

@@ -2,9 +2,7 @@
 
 import base64
 import json
-from pathlib import Path
 
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 from pydantic import TypeAdapter
 
@@ -15,15 +13,9 @@ from webgemm.reports.profile import Card, Figure, profile_card
 from webgemm.reports.profile_charts import Bars
 from webgemm.reports.profile_findings import Subject
 from webgemm.reports.tables import Table, figure
+from webgemm.reports.templates import html_templates
 from webgemm.resources import STATIC
 
-_TEMPLATES = Environment(
-    loader=FileSystemLoader(Path(__file__).parent),
-    autoescape=True,
-    undefined=StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-)
 _CARD = TypeAdapter(Card)
 
 
@@ -37,7 +29,7 @@ def _percent(share: float) -> str:
     return f"{figure(100 * share)}%" if share < 0.01 else f"{share:.1%}"
 
 
-_TEMPLATES.filters.update(figure=figure, value_text=_value_text, percent=_percent, api_name=API_NAMES.get)
+_TEMPLATES = html_templates(value_text=_value_text, percent=_percent, api_name=API_NAMES.get)
 
 
 def card_json(run: Run, card: Card) -> str:
