@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from tests.kernels.harness import lavapipe_variables
+from tests.support import ROOT
 from webgemm.model import Environment, Run
 from webgemm.plans.probing import task_for
 
@@ -46,4 +47,5 @@ def in_chromium(page, site, wrap=""):
 
 
 def h200(**fields):
-    return Run.model_validate(json.loads(Path(__file__).with_name("h200.json").read_text("utf-8")) | fields)
+    recorded = json.loads((ROOT / "runs" / "reference" / "h200-profile.json").read_text("utf-8"))
+    return Run.model_validate(recorded | fields)

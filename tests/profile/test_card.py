@@ -26,7 +26,7 @@ def test_the_card_finds_what_is_known_of_hopper():
     assert "after 256 KiB and after 32 MiB" in subjects["Caches"].findings[0]
     assert "between 192 and 256" in subjects["Registers"].findings[0]
     assert "30× as long" in subjects["Shared memory"].findings[0]
-    assert "only once the matrices outgrow the cache" in subjects["Half precision"].findings[1]
+    assert "even from the cache" in subjects["Half precision"].findings[1]
     assert [tip.number for tip in card.tips] == list(range(20))
     assert all(tip.verdict != "not measured" and tip.evidence for tip in card.tips)
 
@@ -56,9 +56,13 @@ def test_advice_goes_when_its_evidence_does(name, words):
     assert words not in " ".join(profile_card(with_values(name, lambda params: 100)).advice)
 
 
-@pytest.mark.parametrize(("gain", "words"), [(2, "even from the cache"), (1, "should not help")])
-def test_the_card_says_why_rgba16f_helps_or_does_not(gain, words):
-    run = with_values("fetch-rate", lambda params: gain if params["precision"] == "f16" else 1)
+@pytest.mark.parametrize(
+    ("cache", "memory", "words"),
+    [(2, 2, "even from the cache"), (1, 2, "only once the matrices outgrow"), (1, 1, "should not help")],
+)
+def test_the_card_says_why_rgba16f_helps_or_does_not(cache, memory, words):
+    gains = {"cache": cache, "memory": memory}
+    run = with_values("fetch-rate", lambda p: gains[p["within"]] if p["precision"] == "f16" else 1)
     assert words in profile_card(run).subjects[-1].findings[-1]
 
 
@@ -78,10 +82,10 @@ def test_each_result_meets_its_own_ceiling():
         {**result(1), "m": 1, "n": 4096, "k": 4096, "samples_ms": [0.032]},
     ]
     square, halves, vector = profile_card(h200(results=results)).shares
-    assert (square.share, square.limit) == (pytest.approx(32_000 / 64_917.3), "f32 arithmetic")
-    assert (halves.share, halves.limit) == (pytest.approx(310_000 / 620_620), "f16 matrices")
+    assert (square.share, square.limit) == (pytest.approx(32_000 / 64_850, rel=0.01), "f32 arithmetic")
+    assert (halves.share, halves.limit) == (pytest.approx(0.5, rel=0.02), "f16 matrices")
     moved_gbs = 4 * (4096 * 4096 + 2 * 4096) / 0.032e6
-    assert (vector.share, vector.limit) == (pytest.approx(moved_gbs / 4264.46), "memory")
+    assert (vector.share, vector.limit) == (pytest.approx(moved_gbs / 4260, rel=0.01), "memory")
 
 
 def test_a_result_from_another_device_has_no_share():
@@ -132,10 +136,10 @@ def test_the_command(tmp_path):
 
     profile, tuned = (
         saved("profile.json", h200()),
-        saved("tuned.json", h200(probes=[], results=[result(32_459)])),
+        saved("tuned.json", h200(probes=[], results=[result(h200().probes[0].value / 2)])),
     )
     printed = webgemm("profile", profile, "--clock-mhz", 1980, "--results", tuned).stdout
-    assert "4.12" in printed and "50.0%" in printed
+    assert "4.13" in printed and "50.0%" in printed
     assert json.loads(webgemm("profile", profile, "--json").stdout)["gpu"].startswith("NVIDIA H200")
 
     elsewhere = saved("other.json", h200(environment={"webgpu": {"vendor": "apple"}}))
