@@ -28,8 +28,9 @@ def test_rivals_share_the_finals_and_the_wall_clock(installed):
     assert {r.kernel_version for r in asked(finals, "final") if r.kernel == "jax-js"} == {"0.1.25"}
 
 
-def test_rivals_take_nothing_from_our_search(installed):
-    alone, beside = replay(kernels=["tiled"]), replay(kernels=["tiled"], peers=True)
+@pytest.mark.parametrize("plan", ["tune", "quick"])
+def test_rivals_take_nothing_from_our_search(installed, plan):
+    alone, beside = (replay(plan=plan, kernels=["tiled"], peers=peers) for peers in (False, True))
     assert not asked(alone, "rival") and not any(step.wall_clock for step in alone)
     assert asked(beside, "search") == asked(alone, "search") != []
 

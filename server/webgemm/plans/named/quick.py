@@ -30,6 +30,12 @@ def _events(ctx: Context) -> list[tuple[str, Precision]]:
     ]
 
 
+def _share(ctx: Context, api: str, sharers: list[tuple[str, Precision]]) -> float:
+    """Rivals are not timed out of the budget, so an event that has only rivals takes none from the others."""
+    ours = [name for name, p in sharers if ctx.families(ctx.settings.operation(Shape.cube(1), p), name)]
+    return _WEIGHTS[api] / max(_WEIGHTS[api], sum(_WEIGHTS[name] for name in ours))
+
+
 def _stages(ctx: Context) -> Stage[None]:
     settings, events = ctx.settings, _events(ctx)
     if events and not settings.kernels:
@@ -39,7 +45,7 @@ def _stages(ctx: Context) -> Stage[None]:
             whole, sharers = settings.budget, [event for event in events if event[1] == precision]
         else:
             whole, sharers = _CONTESTS_SECONDS / max(1, len(settings.shapes)), events
-        budget = whole * _WEIGHTS[api] / sum(_WEIGHTS[sharer] for sharer, _ in sharers)
+        budget = whole * _share(ctx, api, sharers)
         for shape in settings.shapes or [(yield from suitable_shape(ctx, api))]:
             yield from Contest(ctx, settings.operation(shape, precision), api, budget, _panel()).run()
 
