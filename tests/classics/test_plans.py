@@ -1,7 +1,7 @@
 import pytest
 
 from tests.classics.replay import replay
-from tests.plans.simulation import WEBGL, device
+from tests.plans.simulation import WEBGL, asked, device, play
 from webgemm.kernels import kernels
 from webgemm.model import CORE_LIMITS, Environment, Operation, Shape
 from webgemm.peers.cache import FOLDER_SETTING
@@ -91,6 +91,17 @@ def test_the_tuner_tries_the_classics_late_and_briefly():
     tried = [kernels()[result.kernel].role for result in run.results if result.stage == "search"]
     assert 0 < tried.count("reserve") <= len(tried) / 5
     assert tried.index("reserve") > len(tried) / 2
+
+
+@pytest.mark.parametrize(("software", "seconds"), [(False, 9), (True, 30)])
+def test_a_gpu_s_search_does_not_wait_long_for_a_classic_to_compile(software, seconds):
+    environment = device()
+    environment.webgpu.software = software
+    steps, _ = play(environment, lambda r: 1 if r.kernel == "tiled" else 3, plan="tune", shapes=["1024"])
+    limits = {True: set(), False: set()}
+    for step in [step for step in steps if asked([step], "search")][1:]:
+        limits[any(r.kernel != "tiled" for r in asked([step]))].add(step.compile_limit_s)
+    assert limits == {True: {seconds}, False: {30}}
 
 
 def test_a_classic_that_wins_is_found_and_published():

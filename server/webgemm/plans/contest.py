@@ -37,6 +37,8 @@ _STARTS_SHARE, _RESERVES_AFTER, _RESERVES_SHARE = 0.5, 0.6, 0.15
 # A published figure takes about 15 products, which may use up the budget but not multiply it.
 _PRODUCTS_A_BUDGET = 12
 _LEAST_SLOWEST_MS = 2000
+# Seconds that a compile may take: at most, and however small the budget, for any kernel and for a reserve.
+_LONGEST_COMPILE_S, _LEAST_COMPILE_S, _LEAST_RESERVE_COMPILE_S = 120, 20, 5
 
 
 def finalists(outcomes: Sequence[Outcome]) -> list[Outcome]:
@@ -139,6 +141,16 @@ class Contest:
         ready = untried(self._runnable(self.ctx.queued), self._screened)[:_READY_FIRST]
         return untried(ready + climb, self._screened)
 
+    def _compile_limit_s(self, candidates: Sequence[Candidate], leader: Outcome) -> float:
+        """A driver can take many seconds over a reserve, and the search should not wait for a long shot."""
+        reserves = {kernel.name for kernel in self._families if kernel.role == "reserve"}
+        long_shot = leader.kernel not in reserves and any(c.kernel in reserves for c in candidates)
+        device = self.ctx.environment.device(self.api)
+        # On a software renderer every compile is slow.
+        if long_shot and not self.ctx.settings.kernels and device and not device.software:
+            return min(_LONGEST_COMPILE_S, max(_LEAST_RESERVE_COMPILE_S, self.budget_s * _RESERVES_SHARE))
+        return min(_LONGEST_COMPILE_S, max(_LEAST_COMPILE_S, self.budget_s / 2))
+
     def _screening_step(self, candidates: Sequence[Candidate], time_left_s: float) -> Step:
         now, later = candidates[:_SEARCH_BATCH], candidates[_SEARCH_BATCH : _SEARCH_BATCH + _READY_FIRST]
         best = fastest_first(self._screened)[:1]
@@ -150,7 +162,7 @@ class Contest:
             queued=list(later),
             time_left_s=max(0, time_left_s),
             slowest_ms=min([self._slowest_ms, *((o.ms or 0) * _HOPELESS for o in best)]),
-            compile_limit_s=min(120, max(20, self.budget_s / 2)) if best else 120,
+            compile_limit_s=self._compile_limit_s(now, best[0]) if best else _LONGEST_COMPILE_S,
         )
 
     def _search(self) -> Stage[None]:
