@@ -11,7 +11,7 @@ TRIALS = 40
 SEEDS = range(100)
 
 
-@pytest.mark.parametrize("name", DEVICES)
+@pytest.mark.parametrize("name", sorted(path.stem for path in RECORDED.glob("*.json")))
 def test_the_recording_is_complete_and_holds_failures(name):
     recording = Recording(name)
     assert len(recording.times) == len(read_sweep_file(RECORDED / "grid.toml").entries) > 300
