@@ -87,3 +87,11 @@ def test_firefox_measures_webgl2_and_shares_it(firefox, server):
     firefox.wait_until("document.getElementById('shader').innerText.includes('#version 300 es')")
     firefox.wait_until("document.getElementById('sharing').innerText.includes('Shared')")
     assert stored(server, file)
+
+
+def test_firefox_carries_a_texture_into_uniform_blocks(firefox, server):
+    url = f"{server}/?plan=check&kernel=webgl-uniform&autorun=1"
+    firefox.send("browsingContext.navigate", context=firefox.context, url=url, wait="complete")
+    firefox.wait_until("['done', 'failed'].includes(document.body.dataset.state)")
+    results = json.loads(firefox.evaluate("JSON.stringify(window.webgemmRun.results)"))
+    assert [result["status"] for result in results] == ["ok"] * 4
