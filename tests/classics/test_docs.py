@@ -6,10 +6,12 @@ from scripts import ladder_table
 from tests.classics.replay import replay
 from tests.kernels.harness import in_chromium
 from tests.plans.simulation import device
+from tests.support import ROOT
 from webgemm.kernels import kernels, templates
 from webgemm.kernels.families.classic.clblast_line import NAMES_OF_FORM
 from webgemm.model import Operation
 from webgemm.model.files import save_run
+from webgemm.plans.rungs import RUNGS
 
 TEXT = ladder_table.DOCUMENT.read_text(encoding="utf-8")
 
@@ -37,6 +39,15 @@ def test_the_example_kernel_is_right(page, site, monkeypatch):
     (kernel,) = module["KERNELS"]
     op = Operation(m=37, n=70, k=29, precision="f16", beta=0.5, trans_a=True)
     in_chromium(page, site).assert_right(kernel, kernel.preset("tall"), op)
+
+
+def test_the_table_is_the_reference_run_s_and_has_every_row(tmp_path, monkeypatch):
+    document = tmp_path / "kernels.md"
+    document.write_text(TEXT, encoding="utf-8")
+    monkeypatch.setattr(ladder_table, "DOCUMENT", document)
+    ladder_table.main(ROOT / "runs" / "reference" / "h200-ladder.json")
+    assert document.read_text(encoding="utf-8") == TEXT
+    assert [rung.name for rung in RUNGS if f"| {rung.name} |" not in TEXT] == []
 
 
 def test_the_script_replaces_the_table_and_nothing_else(tmp_path, monkeypatch):
