@@ -4,15 +4,13 @@ from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 
-from pydantic import ValidationError
-
-from webgemm.errors import ExitStatus, InputError, explain
+from webgemm.errors import ExitStatus, InputError
 from webgemm.headless.hardware import NoHardwareError
 from webgemm.kernels import find_kernel
 from webgemm.kernels.standalone import export_kernel
 from webgemm.model import Operation, Result, Run, Shape
 from webgemm.model.files import load_run, save_run
-from webgemm.plans.settings import Settings
+from webgemm.plans.settings import typed_operation
 from webgemm.reports.gate import Comparison
 from webgemm.reports.gate import compare_runs as compare
 
@@ -115,12 +113,8 @@ def render_kernel(
     trans_b: bool = False,
 ) -> str:
     """A kernel's text, as `webgemm shader` prints it. Parameters that are left out take their defaults."""
-    scaling = {"alpha": alpha, "beta": beta, "trans_a": trans_a, "trans_b": trans_b}
-    try:
-        settings = Settings.model_validate(
-            {"shapes": [_shape_text(shape)], "precisions": [precision], **scaling}
-        )
-    except ValidationError as error:
-        raise InputError(explain(error)) from None
+    op = typed_operation(
+        _shape_text(shape), precision, alpha=alpha, beta=beta, trans_a=trans_a, trans_b=trans_b
+    )
     family = find_kernel(kernel)
-    return export_kernel(family, family.resolve(params or {}), settings.operations([])[0], format)
+    return export_kernel(family, family.resolve(params or {}), op, format)

@@ -22,7 +22,7 @@ from webgemm.kernels.families.classic.glsl import GLSL_KERNELS
 from webgemm.kernels.standalone import FORMATS, export_kernel
 from webgemm.model import Operation, Result
 from webgemm.model.files import encoding_of, load_run
-from webgemm.plans.settings import Settings
+from webgemm.plans.settings import typed_operation
 
 _LONGEST_LINE = 2**16
 
@@ -121,9 +121,8 @@ def shader(
     if clblast:
         kernel, precision = clblast.kernel, precision or clblast.precision
 
-    scaling = {"alpha": alpha, "beta": beta, "trans_a": trans_a, "trans_b": trans_b}
-    given = {"shapes": [shape], "precisions": [] if precision is None else [precision], **scaling}
-    op = Settings.model_validate(given).operations([])[0]
+    precision = "f32" if precision is None else precision
+    op = typed_operation(shape, precision, alpha=alpha, beta=beta, trans_a=trans_a, trans_b=trans_b)
     form = choose("format", form, FORMATS)
     winner = _winner(run, op, kernel and find_kernel(kernel).name) if run else None
     usual = GLSL_KERNELS[-1] if form == "glsl" else "tiled"

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
-from webgemm.errors import choose
+from webgemm.errors import InputError, choose, explain
 from webgemm.kernels import kernels
 from webgemm.model import PRECISIONS, RIVALS, Operation, Params, Precision, Shape
 from webgemm.model.environment import Name
@@ -90,3 +90,12 @@ class Settings(BaseModel):
 
     def allows(self, kernel: str) -> bool:
         return not self.kernels or kernel in self.kernels
+
+
+def typed_operation(shape: str, precision: str, **scaling: object) -> Operation:
+    """One product as a person typed it, or an InputError. `scaling` is alpha, beta and the transposes."""
+    try:
+        settings = Settings.model_validate({"shapes": [shape], "precisions": [precision], **scaling})
+    except ValidationError as error:
+        raise InputError(explain(error)) from None
+    return settings.operations([])[0]

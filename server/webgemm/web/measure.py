@@ -7,7 +7,7 @@ from fastapi import APIRouter, FastAPI, Query, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse, JSONResponse, PlainTextResponse
 from fastapi.staticfiles import StaticFiles
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field
 
 from webgemm.errors import InputError, explain
 from webgemm.gpus import BACKEND_FAMILIES, backend_family, identify_device
@@ -18,7 +18,8 @@ from webgemm.model.environment import Name
 from webgemm.model.operation import Factor
 from webgemm.model.run import MAX_PARAMS
 from webgemm.plans.planner import next_step, plans
-from webgemm.plans.protocol import PlanReply, PlanRequest, Settings
+from webgemm.plans.protocol import PlanReply, PlanRequest
+from webgemm.plans.settings import typed_operation
 from webgemm.resources import STATIC
 from webgemm.web import ladder, profile_card
 from webgemm.web.peers import add_peers, list_peers
@@ -96,15 +97,10 @@ def list_kernels() -> list[dict[str, Any]]:
 def shader(query: Annotated[ShaderQuery, Query()]) -> str:
     """One kernel, as shader source or as a standalone module."""
     scaling = query.model_dump(include={"alpha", "beta", "trans_a", "trans_b"})
-    try:
-        settings = Settings.model_validate(
-            {"shapes": [query.shape], "precisions": [query.precision], **scaling}
-        )
-    except ValidationError as error:
-        raise InputError(explain(error)) from None
+    op = typed_operation(query.shape, query.precision, **scaling)
     kernel = find_kernel(query.kernel)
     params = kernel.resolve_typed(query.set, kernel.preset(query.preset) if query.preset else {})
-    return export_kernel(kernel, params, settings.operations([])[0], query.format)
+    return export_kernel(kernel, params, op, query.format)
 
 
 def add_measuring(app: FastAPI, *, storing: bool = True) -> None:
