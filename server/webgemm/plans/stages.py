@@ -5,7 +5,7 @@ holds returns its outcomes; the first that has work left yields a step, which is
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, TypeVar
@@ -18,6 +18,8 @@ from webgemm.plans.rivals import rival_trial, rivals_in
 
 T = TypeVar("T")
 Stage = Generator[Step, None, T]
+Event = tuple[str, Operation]
+"""An API, and a product to be contested on it."""
 
 FINAL_ROUNDS = 10
 BATCH = 8
@@ -60,6 +62,11 @@ class Context:
         return bool(
             self.environment.device(api) and (self.families(op, api) or rivals_in(self.settings, op, api))
         )
+
+    def budget_share(self, own: Event, events: Iterable[Event], weights: Mapping[str, int]) -> float:
+        """Rivals are not timed out of the budget, so an event that has only rivals takes none from others."""
+        sharers = [api for api, op in events if (api, op) == own or self.families(op, api)]
+        return weights[own[0]] / sum(weights[api] for api in sharers)
 
     def can_run(self, candidate: Candidate, op: Operation) -> bool:
         kernel = kernels().get(candidate.kernel)

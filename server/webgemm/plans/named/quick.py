@@ -7,7 +7,7 @@ from webgemm.plans.contest import Contest
 from webgemm.plans.probing import ceilings
 from webgemm.plans.protocol import Entry
 from webgemm.plans.sizing import suitable_shape
-from webgemm.plans.stages import Context, Plan, Stage
+from webgemm.plans.stages import Context, Event, Plan, Stage
 
 _SECONDS = 30
 _CONTESTS_SECONDS = 23
@@ -20,38 +20,32 @@ def _panel() -> list[Entry]:
     return [Entry(kernel="tiled", params=tiled.resolve(tiled.presets[name]), label=name) for name in PANEL]
 
 
-def _events(ctx: Context) -> list[tuple[str, Precision]]:
-    """Each API and precision that has a kernel to run."""
-    return [
-        (api, precision)
+def _events(ctx: Context) -> list[Event]:
+    """Each API and precision that has a kernel to run. The product's size is yet to be chosen."""
+    events = [
+        (api, ctx.settings.operation(Shape.cube(1), precision))
         for api in _WEIGHTS
         for precision in ctx.settings.precisions or _DEFAULT_PRECISIONS[api]
-        if ctx.contested(ctx.settings.operation(Shape.cube(1), precision), api)
     ]
-
-
-def _share(ctx: Context, api: str, sharers: list[tuple[str, Precision]]) -> float:
-    """Rivals are not timed out of the budget, so an event that has only rivals takes none from the others."""
-    ours = [name for name, p in sharers if ctx.families(ctx.settings.operation(Shape.cube(1), p), name)]
-    return _WEIGHTS[api] / max(_WEIGHTS[api], sum(_WEIGHTS[name] for name in ours))
+    return [(api, op) for api, op in events if ctx.contested(op, api)]
 
 
 def _stages(ctx: Context) -> Stage[None]:
     settings, events = ctx.settings, _events(ctx)
     if events and not settings.kernels:
         yield from ceilings(ctx)
-    for api, precision in events:
+    for api, op in events:
         if settings.budget:
-            whole, sharers = settings.budget, [event for event in events if event[1] == precision]
+            whole, sharers = settings.budget, [event for event in events if event[1] == op]
         else:
             whole, sharers = _CONTESTS_SECONDS / max(1, len(settings.shapes)), events
-        budget = whole * _share(ctx, api, sharers)
+        budget = whole * ctx.budget_share((api, op), sharers, _WEIGHTS)
         for shape in settings.shapes or [(yield from suitable_shape(ctx, api))]:
-            yield from Contest(ctx, settings.operation(shape, precision), api, budget, _panel()).run()
+            yield from Contest(ctx, settings.operation(shape, op.precision), api, budget, _panel()).run()
 
 
 def _seconds(ctx: Context) -> float:
-    contests = max(1, len(ctx.settings.shapes)) * len({precision for _, precision in _events(ctx)})
+    contests = max(1, len(ctx.settings.shapes)) * len({op.precision for _, op in _events(ctx)})
     return ctx.settings.budget * contests if ctx.settings.budget else _SECONDS
 
 

@@ -33,9 +33,7 @@ def _contests(ctx: Context, ops: Sequence[Operation], budget_s: float) -> Stage[
     for op in ops:
         apis = _apis(ctx, op)
         for api in apis:
-            # A rival's time is not taken from the budget, so an API that has only rivals needs no share.
-            sharers = [other for other in apis if other == api or ctx.families(op, other)]
-            share = _WEIGHTS[api] / sum(_WEIGHTS[sharer] for sharer in sharers)
+            share = ctx.budget_share((api, op), [(other, op) for other in apis], _WEIGHTS)
             # Beside rivals a sample is ten times as long, so fewer do as well.
             rounds = FINAL_ROUNDS if rivals_in(ctx.settings, op, api) else _ROUNDS
             yield from Contest(ctx, op, api, share * (ctx.settings.budget or budget_s), rounds=rounds).run()
