@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from webgemm.kernels.families import matrix
 from webgemm.model import Probe, WebGpu
 from webgemm.model.environment import MatrixConfig
 from webgemm.probes.workload import (
@@ -29,7 +30,6 @@ MOST_GROUPS = 16_384
 # A loop's own instructions are under 2% of a round this long.
 _ROUND_OPS = 512
 _LATENCY_ROUND_OPS = 256
-_MATRIX_FEATURE = "chromium-experimental-subgroup-matrix"
 _MATRIX_THREADS = 128
 
 
@@ -98,8 +98,7 @@ def _matrix_workload(config: MatrixConfig, device: WebGpu, chains: int) -> Workl
 def matrix_peaks(device: WebGpu) -> list[Experiment]:
     """One for each precision that the device's subgroup matrices have."""
     found = []
-    types = {"f32": ("f32", "f32"), "f16": ("f16", "f32"), "f16acc": ("f16", "f16")}
-    for precision, pair in types.items():
+    for precision, pair in matrix.TYPES.items():
         configs = [
             config
             for config in device.matrix_configs
@@ -108,7 +107,7 @@ def matrix_peaks(device: WebGpu) -> list[Experiment]:
         ]
         if (
             configs
-            and _MATRIX_FEATURE in device.features
+            and matrix.FEATURE in device.features
             and (precision == "f32" or "shader-f16" in device.features)
         ):
             largest = max(configs, key=lambda config: config.m * config.n * config.k)

@@ -4,8 +4,9 @@ The benchmark page, a stored run's page and the offline report all show this one
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from urllib.parse import quote
 
 from markupsafe import Markup
@@ -15,12 +16,12 @@ from webgemm.kernels import kernels
 from webgemm.model import Result, Run, Shape
 from webgemm.model.program import source_of
 from webgemm.reports import ladder
+from webgemm.reports.profile_charts import linear_axis
 from webgemm.reports.templates import html_templates
 from webgemm.resources import STATIC
 
 _TEMPLATES = html_templates(percent=lambda share: f"{100 * share:.2f}%")
 
-_MOST_GRID_LINES = 5
 # On a phone, labels closer than this share of the axis would touch.
 _LABEL_GAP = 0.15
 
@@ -32,11 +33,9 @@ class Axes:
     shapes: list[Shape]
     fastest: float
 
-    @property
-    def grid(self) -> list[float]:
-        power = 10.0 ** math.floor(math.log10(self.fastest / _MOST_GRID_LINES))
-        step = next(power * m for m in (1, 2, 5, 10, 20) if power * m * _MOST_GRID_LINES >= self.fastest)
-        return [step * line for line in range(math.ceil(self.fastest / step) + 1)]
+    @cached_property
+    def grid(self) -> Sequence[float]:
+        return linear_axis([self.fastest]).ticks
 
     @property
     def labelled(self) -> list[Shape]:

@@ -8,7 +8,7 @@ from webgemm.kernels import kernels
 from webgemm.model import Operation, Result, Run
 from webgemm.plans.sweepfile_like import asked_operation
 from webgemm.reports.devices import API_NAMES
-from webgemm.reports.ladder import ladder_tables
+from webgemm.reports.ladder import interval, ladder_tables
 from webgemm.reports.profile_views import card_tables
 from webgemm.reports.repeats import browser_medians, setting_key, spread
 from webgemm.reports.tables import Table, figure
@@ -95,7 +95,7 @@ def _finals(run: Run, op: Operation, published: Sequence[Result]) -> Table:
                 name if result.precision == op.precision else f"{name} ({result.precision})",
                 API_NAMES.get(result.api) or str(result.params.get("device", "")),
                 figure(rate),
-                f"{figure(result.gflops_low or 0)}–{figure(result.gflops_high or 0)}",
+                interval(result),
                 figure(result.median_ms or 0),
                 figure(result.kernel_only_ms) if result.kernel_only_ms else "",
                 "" if apart is None else f"{apart:.1%}",

@@ -2,9 +2,9 @@
 
 import math
 import re
-from collections.abc import Mapping
 
 from webgemm.gpus import BACKEND_FAMILIES, backend_family
+from webgemm.reports.summary import assignments
 from webgemm.store.summaries import QUORUM
 from webgemm.web.templating import TEMPLATES
 
@@ -27,10 +27,6 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def setting_text(params: Mapping[str, object]) -> str:
-    return " ".join(f"{name}={value}" for name, value in params.items())
-
-
 def brief(shape: object) -> str:
     """A shape or an operation, with a cube's size given once."""
     return re.sub(r"^(\d+)x\1x\1\b", r"\1³", str(shape)).replace("x", "×")
@@ -40,7 +36,7 @@ def add_wording() -> None:
     TEMPLATES.env.filters.update(
         figure=figure,
         counted=counted,
-        setting_text=setting_text,
+        setting_text=assignments,
         percent=lambda share: f"{share:.0%}",
         times=lambda shape: str(shape).replace("x", "×"),
         brief=brief,

@@ -9,7 +9,7 @@ from webgemm.kernels.operands import Operand, operands, repack, widest
 from webgemm.model import PRECISIONS, Environment, MatrixConfig, Operation, Params
 
 FEATURE = "chromium-experimental-subgroup-matrix"
-_TYPES = {"f32": ("f32", "f32"), "f16": ("f16", "f32"), "f16acc": ("f16", "f16")}
+TYPES = {"f32": ("f32", "f32"), "f16": ("f16", "f32"), "f16acc": ("f16", "f16")}
 _WORD_BYTES = 16
 """Matrices move as vec4u, whatever they hold."""
 
@@ -103,7 +103,7 @@ class Side:
 
 
 def _listed(config: MatrixConfig, op: Operation) -> bool:
-    return (config.component, config.result) == _TYPES[op.precision]
+    return (config.component, config.result) == TYPES[op.precision]
 
 
 def _obstacle(p: Setting, op: Operation, environment: Environment) -> str | None:
@@ -155,7 +155,7 @@ def _blueprint(p: Setting, op: Operation) -> ComputeBlueprint:
         context={
             "a": sides[0],
             "b": sides[1],
-            "types": _TYPES[op.precision],
+            "types": TYPES[op.precision],
             "per_word": per_word,
             "sums_per_word": sums_per_word,
             "stage_words": stage_words,
