@@ -26,7 +26,7 @@ apt_install() {
   "${sudo[@]}" apt-get update -qq
   local offered=()
   for package in "${missing[@]}"; do
-    if apt-cache policy "$package" | grep -q 'Candidate: [^(]'; then offered+=("$package")
+    if [[ $(LC_ALL=C apt-cache policy "$package") =~ Candidate:\ [^\(] ]]; then offered+=("$package")
     else echo "apt has no $package; tests that need it will be skipped" >&2; fi
   done
   "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "${offered[@]}" >/dev/null
