@@ -5,12 +5,11 @@ import shutil
 import subprocess
 
 import pytest
-from typer.main import get_command
 
 import webgemm
+from tests.releases.surface import commands
 from tests.support import ROOT, require
 from webgemm import api
-from webgemm.cli import build_app
 from webgemm.headless.browser import default_flags
 from webgemm.headless.job import make_job
 from webgemm.plans.planner import plans
@@ -21,15 +20,10 @@ CLI = (ROOT / "docs/cli.md").read_text(encoding="utf-8")
 CI = (ROOT / "docs/ci.md").read_text(encoding="utf-8")
 
 
-def commands(group, prefix=""):
-    for name, command in group.commands.items():
-        if hasattr(command, "commands"):
-            yield from commands(command, f"{prefix}{name} ")
-        else:
-            yield prefix + name, {opt for param in command.params for opt in param.opts if opt[:2] == "--"}
-
-
-COMMANDS = dict(commands(get_command(build_app())))
+COMMANDS = {
+    name: {opt for param in command.params for opt in param.opts if opt[:2] == "--"}
+    for name, command in commands()
+}
 
 
 def flags_in(text):
