@@ -31,9 +31,9 @@ from webgemm.headless.sweep import Sweep, run_to_end
 from webgemm.kernels import find_kernel
 from webgemm.model import Run
 from webgemm.model.files import write_whole
-from webgemm.plans.settings import Entry, Settings
+from webgemm.plans.settings import Entry, RunSettings
+from webgemm.reports.compare.gate import compare_runs
 from webgemm.reports.devices import device_name
-from webgemm.reports.gate import compare_runs
 
 # The GPU really does the extra work, and neither clock is touched. Each pipeline keeps its own debt.
 _EXTRA_DISPATCHES = """{
@@ -74,7 +74,7 @@ def _job(options: argparse.Namespace) -> Job:
         return make_job({**asked, "kernels": options.kernel}, flags=default_flags(), like=options.like)
     families = map(find_kernel, options.kernel or ["tiled"])
     entries = [Entry(kernel=kernel.name, params=kernel.defaults) for kernel in families]
-    settings = Settings.model_validate({"plan": "retime", "shapes": [options.shape], "entries": entries})
+    settings = RunSettings.model_validate({"plan": "retime", "shapes": [options.shape], "entries": entries})
     return Job(settings=settings, **asked)
 
 

@@ -8,7 +8,7 @@ import typer
 from webgemm.model import Run
 from webgemm.model.files import load_run
 from webgemm.reports.devices import device_lines
-from webgemm.reports.ladder import ladder_tables
+from webgemm.reports.ladder.rows import ladder_tables
 from webgemm.reports.tables import markdown
 
 ROOT = Path(__file__).resolve().parents[1]

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from webgemm.api import load_run, save_run, sweep
 from webgemm.model import NATIVE, RIVALS, Api, Operation, Precision, Result, Run, Shape
-from webgemm.reports.merging import merge_runs
+from webgemm.reports.run.merging import merge_runs
 
 _RIVALS_ON: dict[Api, list[str]] = {
     "webgpu": ["tfjs-webgpu", "onnxruntime", "jax-js"],

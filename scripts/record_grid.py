@@ -7,7 +7,7 @@ from pathlib import Path
 
 from webgemm.api import sweep
 
-GRID = Path(__file__).parents[1] / "tests" / "plans" / "recorded" / "grid.toml"
+GRID = Path(__file__).parents[1] / "tests" / "search" / "recorded" / "grid.toml"
 
 
 def main() -> None:

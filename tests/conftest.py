@@ -5,7 +5,9 @@ from tests.support import require
 from webgemm.errors import InputError
 from webgemm.headless.browser import default_flags, find_browser
 from webgemm.headless.server import serving
-from webgemm.web.measure import measuring_app
+from webgemm.web.measuring.routes import measuring_app
+
+pytest_plugins = ["tests.databases"]
 
 
 @pytest.fixture(scope="module")

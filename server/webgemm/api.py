@@ -11,8 +11,8 @@ from webgemm.kernels.standalone import export_kernel
 from webgemm.model import Operation, Result, Run, Shape
 from webgemm.model.files import load_run, save_run
 from webgemm.plans.settings import typed_operation
-from webgemm.reports.gate import Comparison
-from webgemm.reports.gate import compare_runs as compare
+from webgemm.reports.compare.gate import Comparison
+from webgemm.reports.compare.gate import compare_runs as compare
 
 __all__ = [
     "Comparison",

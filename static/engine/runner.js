@@ -137,7 +137,7 @@ export async function detectEnvironment() {
 /**
  * Runs the plan that `settings` names, or carries on with the one in the journal if it holds any.
  * Rejects with the signal's reason when stopped; `onRun` has by then been given every finished result.
- * @param {Record<string, any>} settings as `webgemm.plans.protocol.Settings`
+ * @param {Record<string, any>} settings as `webgemm.plans.settings.RunSettings`
  * @param {{ journal: Journal, signal: AbortSignal } & Watcher} options
  * @returns {Promise<Run>}
  */

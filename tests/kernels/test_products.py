@@ -52,7 +52,7 @@ def assert_sample_right(device, name, precisions, count, **options):
 def test_sampled_settings_in_chromium(swiftshader, name):
     kernel = kernels()[name]
     precisions = [precision for precision in kernel.precisions if precision != "f16acc"]
-    count = CASES.get(name, 3 if kernel.role == "reserve" else len(AWKWARD_SHAPES))
+    count = CASES.get(name, 3 if kernel.role == "classic" else len(AWKWARD_SHAPES))
     assert_sample_right(swiftshader, name, precisions, count)
 
 

@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 
 from tests.page.visiting import TINY, audit, ended, finished, measure, press, state, stored
 from webgemm.peers.cache import FOLDER_SETTING
-from webgemm.web.peers import list_peers
+from webgemm.web.measuring.peers import list_peers
 
 THREE_SHAPES = "shape=16&shape=24&shape=32&kernel=naive&precision=f32"
 # The second shape's kernel never finishes compiling, until `window.mended` is set.
@@ -175,7 +175,7 @@ def test_the_tick_for_rivals_follows_the_server_and_reaches_the_plan(page, serve
 
     # They are offered, and gone by the time the run wants them.
     offered = [peer.model_copy(update={"installed": True}) for peer in list_peers()]
-    monkeypatch.setattr("webgemm.web.measure.list_peers", lambda: offered)
+    monkeypatch.setattr("webgemm.web.measuring.routes.list_peers", lambda: offered)
     page.reload()
     page.get_by_label("Time rival libraries too").check()
     press(page, "Start")

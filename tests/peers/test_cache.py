@@ -10,7 +10,7 @@ from tests.support import require, webgemm
 from webgemm.errors import InputError
 from webgemm.peers.cache import FOLDER_SETTING, Cache
 from webgemm.peers.packages import JAX_JS, ONNXRUNTIME
-from webgemm.web.measure import measuring_app
+from webgemm.web.measuring.routes import measuring_app
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ from webgemm.model import Environment, Operation
 from webgemm.peers.packages import JAX_JS, ONNXRUNTIME
 from webgemm.peers.rivals import RIVALS_BY_NAME
 from webgemm.plans.protocol import Candidate
-from webgemm.plans.rivals import rival_trial
+from webgemm.plans.stages.rivals import rival_trial
 from webgemm.web.app import create_app
 
 HERE = Path(__file__).parent

@@ -6,8 +6,8 @@ from tests.plans.simulation import asked, device, play
 from webgemm.errors import InputError
 from webgemm.model import CORE_LIMITS, RIVALS, Environment
 from webgemm.peers.rivals import RIVALS_BY_NAME
-from webgemm.plans.protocol import Settings
-from webgemm.plans.rivals import require_installed
+from webgemm.plans.protocol import RunSettings
+from webgemm.plans.stages.rivals import require_installed
 
 ENVIRONMENT = device(CORE_LIMITS, ["shader-f16"], "nvidia")
 
@@ -84,6 +84,6 @@ def test_a_listed_rival_is_retimed_unless_its_setup_is_unknown(installed):
 def test_missing_rivals_name_the_command(not_installed):
     (result,) = asked(replay(plan="retime", entries=[{"kernel": "jax-js"}]), "final")
     assert result.status == "unsupported" and "webgemm peers install" in result.reason
-    require_installed(Settings())
+    require_installed(RunSettings())
     with pytest.raises(InputError, match=r"lacks jax-js.*webgemm peers install"):
-        require_installed(Settings(kernels=["jax-js"]))
+        require_installed(RunSettings(kernels=["jax-js"]))

@@ -4,7 +4,7 @@ import zlib
 
 from webgemm.model import CORE_LIMITS, Environment
 from webgemm.plans.planner import next_step
-from webgemm.plans.protocol import Outcome, PlanRequest, ProbeOutcome, Settings
+from webgemm.plans.protocol import Outcome, PlanRequest, ProbeOutcome, RunSettings
 
 ROOMY = {
     **CORE_LIMITS,
@@ -49,7 +49,7 @@ def _measure(result, step, ms_of):
 
 def play(environment=BOTH_APIS, ms_of=imagined_ms, known_winners=(), **settings):
     """Every step, with the trials that ran in it, and the seconds taken. A time of None is a wrong answer."""
-    request = PlanRequest(settings=Settings(**{"seed": 1, **settings}), environment=environment)
+    request = PlanRequest(settings=RunSettings(**{"seed": 1, **settings}), environment=environment)
     steps = []
     while True:
         # Through JSON, as between a page and whichever worker answers.

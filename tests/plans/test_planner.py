@@ -7,7 +7,7 @@ from webgemm.errors import InputError
 from webgemm.kernels import find_kernel
 from webgemm.model import Environment
 from webgemm.plans.planner import next_step
-from webgemm.plans.protocol import Candidate, Outcome, PlanRequest, Settings
+from webgemm.plans.protocol import Candidate, Outcome, PlanRequest, RunSettings
 
 TUNE = {"plan": "tune", "shapes": ["512"], "budget": 12}
 
@@ -38,7 +38,7 @@ def test_the_finals_hold_the_best_setting_that_core_webgpu_can_run():
     needy = [
         Candidate(kernel="tiled", params=tiled.resolve({"tile_k": 32, "band": band})) for band in (1, 2, 4)
     ]
-    request = PlanRequest(environment=BOTH_APIS, settings=Settings(**TUNE, kernels=["tiled"]))
+    request = PlanRequest(environment=BOTH_APIS, settings=RunSettings(**TUNE, kernels=["tiled"]))
     screened = {"part": "512x512x512 f32 webgpu", "stage": "search", "status": "ok", "spent_s": 5}
     request.history = [Outcome(**candidate.model_dump(), **screened, ms=1) for candidate in needy]
     request.history.append(Outcome(kernel="tiled", params=tiled.defaults, **screened, ms=3))
@@ -136,4 +136,4 @@ def test_a_run_cannot_span_two_catalogues():
 
 def test_a_near_miss_of_a_plan_gets_a_suggestion():
     with pytest.raises(InputError, match="did you mean tune"):
-        next_step(PlanRequest(environment=BOTH_APIS, settings=Settings(plan="Tuen")))
+        next_step(PlanRequest(environment=BOTH_APIS, settings=RunSettings(plan="Tuen")))

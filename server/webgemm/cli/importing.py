@@ -40,7 +40,7 @@ def import_runs(
     db: DatabaseOption = None,
 ) -> None:
     """Load run files and dumps into the database."""
-    from webgemm.crowd.importing import files_at, read_runs
+    from webgemm.dumps.reading import files_at, read_runs
     from webgemm.store import Outcome
 
     counts: Counter[object] = Counter()

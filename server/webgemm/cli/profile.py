@@ -22,8 +22,8 @@ def profile(
     as_json: Annotated[bool, typer.Option("--json", help="Print the card as JSON.")] = False,
 ) -> None:
     """Print a run's GPU profile: ceilings, each result's share of them, and advice."""
-    from webgemm.reports.profile import profile_card
-    from webgemm.reports.profile_views import card_json, card_tables
+    from webgemm.reports.profile.card import profile_card
+    from webgemm.reports.profile.views import card_json, card_tables
 
     if clock_mhz is not None and not _CLOCK_MHZ[0] <= clock_mhz <= _CLOCK_MHZ[1]:
         raise InputError(f"--clock-mhz is in MHz, such as 1980, and cannot be {clock_mhz:g}")

@@ -50,7 +50,7 @@ def compare(
     force: Annotated[bool, typer.Option("--force", help="Compare unlike GPUs or timers anyway.")] = False,
 ) -> None:
     """Say whether each result got faster or slower, and fail on a regression."""
-    from webgemm.reports.gate import compare_runs, comparison_table
+    from webgemm.reports.compare.gate import compare_runs, comparison_table
 
     form = choose("format", form, ("table", "markdown"))
     comparison = compare_runs(load_run(base), load_run(new), threshold=_share(threshold), force=force)
@@ -70,8 +70,8 @@ def merge(
     ] = False,
 ) -> None:
     """Join the shards of a sweep into one run file."""
-    from webgemm.reports.merging import merge_runs
-    from webgemm.reports.summary import summarise
+    from webgemm.reports.run.merging import merge_runs
+    from webgemm.reports.run.summary import summarise
 
     run = merge_runs([load_run(path) for path in files], force=force)
     save_run(run, out)
@@ -87,7 +87,7 @@ def export(
     out: Annotated[Path | None, typer.Option(help="A file to write.", show_default="standard output")] = None,
 ) -> None:
     """Print a run for a spreadsheet, a CI dashboard or another tuner."""
-    from webgemm.reports.exports import FORMATS, export_run
+    from webgemm.reports.run.exports import FORMATS, export_run
 
     form = choose("format", form, FORMATS)
     loaded = load_run(run)
@@ -107,7 +107,7 @@ def report(
     ] = None,
 ) -> None:
     """Write one HTML file, with charts, that opens offline."""
-    from webgemm.reports.offline import offline_report
+    from webgemm.reports.run.offline import offline_report
 
     text = offline_report(load_run(run))
     out = _not_over(run, out or run.with_suffix(".html"))

@@ -79,7 +79,7 @@ def sweep(
     from webgemm.headless.journal import SUFFIX
     from webgemm.headless.saving import open_journal, sweep_to_file
     from webgemm.headless.sweep import Sweep
-    from webgemm.reports.summary import exit_status, summarise
+    from webgemm.reports.run.summary import exit_status, summarise
 
     if resume and file and not out and file.suffix.lower() != ".toml":
         out, file = Path(str(file).removesuffix(SUFFIX)), None

@@ -7,8 +7,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from webgemm.crowd.best import shader_url
-from webgemm.crowd.evidence import fault_counts, is_suspect
+from webgemm.advice.best import shader_url
+from webgemm.advice.evidence import fault_counts, is_suspect
 from webgemm.crowd.figures import Figure, figure_of
 from webgemm.gpus import Identity
 from webgemm.model import Params

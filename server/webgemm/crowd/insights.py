@@ -8,7 +8,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from webgemm.crowd.evidence import rank_settings
+from webgemm.advice.evidence import rank_settings
 from webgemm.crowd.insights_probes import TipTally, fastest_layouts, probe_rows, tip_tallies
 from webgemm.gpus import BACKEND_FAMILIES, VENDORS
 from webgemm.kernels.declaration import Setting

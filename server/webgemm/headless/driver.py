@@ -16,7 +16,7 @@ from webgemm.errors import InputError
 from webgemm.headless.browser import find_browser
 from webgemm.headless.journal import Entry
 from webgemm.headless.server import serving
-from webgemm.plans.settings import Settings
+from webgemm.plans.settings import RunSettings
 
 _CLOSING_S = 5
 _UNTIL_OVER = """() => new Promise((resolve) => {
@@ -83,7 +83,7 @@ class Driver:
     async def play(
         self,
         page: Page,
-        settings: Settings,
+        settings: RunSettings,
         entries: Sequence[Entry],
         on_entry: Callable[[Entry], None],
         silence_s: float,
@@ -126,7 +126,7 @@ class Driver:
 
 
 def _measuring_app() -> Any:
-    from webgemm.web.measure import measuring_app
+    from webgemm.web.measuring.routes import measuring_app
 
     return measuring_app()
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from webgemm.kernels import kernels
 from webgemm.model import Environment
-from webgemm.plans.settings import Settings
+from webgemm.plans.settings import RunSettings
 from webgemm.reports.devices import API_NAMES, device_name, is_software
 
 _PLANS_FOR_BOTH_APIS = ("quick", "check")
@@ -14,7 +14,7 @@ class NoHardwareError(RuntimeError):
     """An API that the plan uses is missing or runs in software: exit status 4."""
 
 
-def planned_apis(settings: Settings) -> list[str]:
+def planned_apis(settings: RunSettings) -> list[str]:
     """The APIs that a plan is sure to use. Any other is judged when its first trial begins."""
     names = [e.kernel for e in settings.entries if settings.allows(e.kernel)] or settings.kernels
     if names:

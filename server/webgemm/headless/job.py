@@ -8,14 +8,14 @@ from pydantic import BaseModel, Field, ValidationError
 
 from webgemm.errors import InputError, choose, explain
 from webgemm.headless.browser import default_flags
+from webgemm.headless.sweepfile import JOB_KEYS, deal, read_shard, read_sweep_file
 from webgemm.kernels import find_kernel
 from webgemm.model import RIVALS, Run
 from webgemm.model.files import load_run
+from webgemm.plans.like import settings_like
 from webgemm.plans.planner import checked, plans
-from webgemm.plans.rivals import require_installed
-from webgemm.plans.settings import Entry, Settings
-from webgemm.plans.sweepfile import JOB_KEYS, deal, read_shard, read_sweep_file
-from webgemm.plans.sweepfile_like import settings_like
+from webgemm.plans.settings import Entry, RunSettings
+from webgemm.plans.stages.rivals import require_installed
 
 MAX_REPEAT = 100
 
@@ -23,7 +23,7 @@ _NARROWING = ("shapes", "kernels", "precisions", "seed", "peers")
 
 
 class Job(BaseModel):
-    settings: Settings = Settings()
+    settings: RunSettings = RunSettings()
     repeat: int = Field(default=1, ge=1, le=MAX_REPEAT)
     native: bool = False
     require_hardware: bool = False
@@ -36,9 +36,11 @@ class Job(BaseModel):
         return {name: value for name, value in given.items() if value != usual[name] and name != "settings"}
 
 
-def _listed(options: dict[str, Any], grid: list[Entry], only: Sequence[str]) -> tuple[Settings, list[Entry]]:
+def _listed(
+    options: dict[str, Any], grid: list[Entry], only: Sequence[str]
+) -> tuple[RunSettings, list[Entry]]:
     """A kernel that is named, but has no grid of its own, runs with its defaults."""
-    settings = Settings.model_validate({"plan": "grid" if grid else "quick", **options})
+    settings = RunSettings.model_validate({"plan": "grid" if grid else "quick", **options})
     plan = plans()[choose("plan", settings.plan, plans())]
     if not plan.needs_entries:
         if grid:
@@ -82,7 +84,7 @@ def make_job(
                     f"--like takes what to measure from the run; drop --{fixed[0].replace('_', '-')}"
                 )
             base, origin = (like, "the run") if isinstance(like, Run) else (load_run(like), like)
-            settings = settings_like(base, origin, Settings.model_validate(options))
+            settings = settings_like(base, origin, RunSettings.model_validate(options))
             entries = settings.entries
             if options.get("peers") and not settings.peers:
                 raise InputError(f"--like adds no kernels, and {origin} has no rival's figure; drop --peers")

@@ -11,9 +11,9 @@ from webgemm.headless.hardware import planned_apis, require_hardware
 from webgemm.headless.journal import Entry, Journal
 from webgemm.headless.native import native_result
 from webgemm.model import Environment, Run
-from webgemm.plans.settings import Settings
-from webgemm.plans.sweepfile_like import settings_like
-from webgemm.reports.repeats import pool_repeats
+from webgemm.plans.like import settings_like
+from webgemm.plans.settings import RunSettings
+from webgemm.reports.run.repeats import pool_repeats
 
 T = TypeVar("T")
 
@@ -58,7 +58,7 @@ class Sweep:
         self._environment = Environment.model_validate(start["environment"])
         if first:
             self.watcher.started(self._environment)
-        self._judge(planned_apis(Settings.model_validate(start["settings"])))
+        self._judge(planned_apis(RunSettings.model_validate(start["settings"])))
 
     def _judge(self, apis: list[str]) -> None:
         if self.journal.job.require_hardware and self._environment:
@@ -106,7 +106,7 @@ class Sweep:
             raise PageFailedError(f"{self._fruitless} browsers in a row measured nothing; last, {loss}")
         self.watcher.notice(f"Carrying on in a fresh browser: {loss}.")
 
-    async def _sit(self, driver: Driver, settings: Settings) -> None:
+    async def _sit(self, driver: Driver, settings: RunSettings) -> None:
         silence_s = self.silence_s or max(SILENCE_S, settings.budget or 0)
         if self.journal.entries:
             self._meet(self.journal.entries[0])

@@ -58,8 +58,8 @@ class Kernel:
     """Where a search begins, most promising first. None at all keeps the family out of that search."""
     coupled: tuple[tuple[str, ...], ...] = ()
     """Parameters that a search should also step up or down together."""
-    role: Literal["baseline", "contender", "reserve"] = "contender"
-    """A baseline is timed but not searched; a reserve is tried once the contenders have had their turn."""
+    role: Literal["baseline", "contender", "classic"] = "contender"
+    """A baseline is timed but not searched; a classic is tried once the contenders have had their turn."""
     credit: str = ""
 
     @cached_property

@@ -11,10 +11,10 @@ from webgemm.kernels import catalogue_version
 from webgemm.model import Environment
 from webgemm.model.run import MAX_RESULTS
 from webgemm.plans import named
-from webgemm.plans.protocol import MAX_KNOWN_WINNERS, Candidate, PlanReply, PlanRequest, Session, Settings
-from webgemm.plans.stages import Context, Plan, spent
+from webgemm.plans.protocol import MAX_KNOWN_WINNERS, Candidate, PlanReply, PlanRequest, RunSettings, Session
+from webgemm.plans.stages.trials import Context, Plan, spent
 
-KnownWinners = Callable[[Environment, Settings], Sequence[Candidate]]
+KnownWinners = Callable[[Environment, RunSettings], Sequence[Candidate]]
 
 _MOST_ENTRIES = MAX_RESULTS // 2
 
@@ -28,7 +28,7 @@ def plans() -> Mapping[str, Plan]:
     return {plan.name: plan for plan in sorted(found, key=lambda plan: plan.name != "quick")}
 
 
-def checked(settings: Settings) -> Settings:
+def checked(settings: RunSettings) -> RunSettings:
     """The settings with the plan's name as it is declared, or an InputError."""
     plan = plans()[choose("plan", settings.plan, plans())]
     if plan.needs_entries and not settings.entries:

@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field
 from webgemm.model import Environment, LibraryProgram, Probe, Program, Result, Status
 from webgemm.model.environment import Name, Text
 from webgemm.model.run import MAX_PROBES, MAX_RESULTS, Milliseconds
-from webgemm.plans.settings import Candidate, Entry, Settings
+from webgemm.plans.settings import Candidate, Entry, RunSettings
 
 __all__ = [
     "Candidate",
@@ -15,8 +15,8 @@ __all__ = [
     "Outcome",
     "PlanReply",
     "PlanRequest",
+    "RunSettings",
     "Session",
-    "Settings",
     "Step",
     "Trial",
 ]
@@ -46,14 +46,14 @@ class ProbeOutcome(Probe):
 class Session(BaseModel):
     """Fixed by the first reply and echoed by the page, so that any worker plans the same run."""
 
-    settings: Settings
+    settings: RunSettings
     seed: int = Field(ge=0, lt=2**31)
     catalogue: Name
     known_winners: list[Candidate] = Field(default=[], max_length=MAX_KNOWN_WINNERS)
 
 
 class PlanRequest(BaseModel):
-    settings: Settings = Settings()
+    settings: RunSettings = RunSettings()
     """Read only until there is a session."""
     environment: Environment
     session: Session | None = None

@@ -36,7 +36,7 @@ class Entry(Candidate):
     label: str | None = Field(default=None, max_length=200)
 
 
-class Settings(BaseModel):
+class RunSettings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     plan: Name = "quick"
@@ -95,7 +95,7 @@ class Settings(BaseModel):
 def typed_operation(shape: str, precision: str, **scaling: object) -> Operation:
     """One product as a person typed it, or an InputError. `scaling` is alpha, beta and the transposes."""
     try:
-        settings = Settings.model_validate({"shapes": [shape], "precisions": [precision], **scaling})
+        settings = RunSettings.model_validate({"shapes": [shape], "precisions": [precision], **scaling})
     except ValidationError as error:
         raise InputError(explain(error)) from None
     return settings.operations([])[0]

@@ -16,12 +16,12 @@ from starlette.middleware.gzip import GZipMiddleware
 
 from webgemm import __version__, web
 from webgemm.store import DEFAULT_URL, Store
-from webgemm.web import pages, plotting, recommendations, run_pages, runs
+from webgemm.web.crowd import pages, plotting, recommendations, run_pages, runs
+from webgemm.web.crowd.winners import known_winners
 from webgemm.web.failures import add_failures
-from webgemm.web.guard import Guard
-from webgemm.web.measure import add_measuring
-from webgemm.web.rates import Network
-from webgemm.web.winners import known_winners
+from webgemm.web.hosting.guard import Guard
+from webgemm.web.hosting.rates import Network
+from webgemm.web.measuring.routes import add_measuring
 from webgemm.web.wording import add_wording
 
 # One upload is parsed while another commits. More would only take the GIL from readers and the writer.
@@ -52,7 +52,7 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
 
 def _add_extensions(app: FastAPI) -> None:
     """Any module in this package can add routes or sections of a run's page by defining `extend(app)`."""
-    for module in pkgutil.iter_modules(web.__path__, f"{web.__name__}."):
+    for module in pkgutil.walk_packages(web.__path__, f"{web.__name__}."):
         if extend := getattr(importlib.import_module(module.name), "extend", None):
             extend(app)
 

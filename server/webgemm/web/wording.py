@@ -4,7 +4,7 @@ import math
 import re
 
 from webgemm.gpus import BACKEND_FAMILIES, backend_family
-from webgemm.reports.summary import assignments
+from webgemm.reports.run.summary import assignments
 from webgemm.store.summaries import QUORUM
 from webgemm.web.templating import TEMPLATES
 

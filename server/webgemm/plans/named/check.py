@@ -1,10 +1,10 @@
 """Correctness only: every kernel's presets, with no timing."""
 
 from webgemm.model import PRECISIONS, Operation, Shape
-from webgemm.plans.fitting import fitted_preset
 from webgemm.plans.protocol import Entry
-from webgemm.plans.rivals import rivals_in
-from webgemm.plans.stages import Context, Plan, Stage, each_once
+from webgemm.plans.stages.fitting import fitted_preset
+from webgemm.plans.stages.rivals import rivals_in
+from webgemm.plans.stages.trials import Context, Plan, Stage, each_once
 
 # More than one tile of any preset each way, with a ragged edge on all three sides.
 _SHAPE = Shape(m=131, n=133, k=71)

@@ -1,14 +1,14 @@
-"""The classic table: every rung of `plans.rungs`, timed side by side at one size."""
+"""The classic table: every kernel of `plans.ladder_rows`, timed side by side at one size."""
 
 from webgemm.kernels import kernels
 from webgemm.model import PRECISIONS, Operation
 from webgemm.peers.cache import Cache
 from webgemm.peers.rivals import RIVALS_BY_NAME, Rival
-from webgemm.plans.lineup import fixed_entry, rival_entries, side_by_side, tuned_entries
-from webgemm.plans.rivals import rivals_in
-from webgemm.plans.rungs import RUNGS, TUNED, Rung
-from webgemm.plans.sizing import suitable_shape
-from webgemm.plans.stages import Context, Plan, Stage
+from webgemm.plans.ladder_rows import LADDER, TUNED, Listing
+from webgemm.plans.stages.lineup import fixed_entry, rival_entries, side_by_side, tuned_entries
+from webgemm.plans.stages.rivals import rivals_in
+from webgemm.plans.stages.sizing import suitable_shape
+from webgemm.plans.stages.trials import Context, Plan, Stage
 
 _PUBLISHED_SIZE = 1024
 # A GPU as slow as the published one must still reach the published size.
@@ -22,20 +22,26 @@ def _search_seconds(ctx: Context) -> float:
     return ctx.settings.budget / 2 if ctx.settings.budget else _SEARCH_S
 
 
-def _rivals(ctx: Context, op: Operation, rungs: list[Rung]) -> list[Rival]:
-    listed = [RIVALS_BY_NAME[rung.kernel] for rung in rungs if rung.kernel in RIVALS_BY_NAME]
+def _rivals(ctx: Context, op: Operation, listings: list[Listing]) -> list[Rival]:
+    listed = [RIVALS_BY_NAME[listing.kernel] for listing in listings if listing.kernel in RIVALS_BY_NAME]
     present = [rival for rival in listed if ctx.environment.device(rival.api) and rival.installed(Cache.at())]
     asked_for = rivals_in(ctx.settings, op) if op.precision == "f32" else []
     return list({rival.name: rival for rival in present + asked_for}.values())
 
 
 def _table(ctx: Context, op: Operation) -> Stage[None]:
-    rungs = [rung for rung in RUNGS if rung.precision == op.precision and ctx.settings.allows(rung.kernel)]
-    ours = [(kernels()[rung.kernel], rung.preset) for rung in rungs if rung.kernel in kernels()]
+    listings = [
+        listing
+        for listing in LADDER
+        if listing.precision == op.precision and ctx.settings.allows(listing.kernel)
+    ]
+    ours = [
+        (kernels()[listing.kernel], listing.preset) for listing in listings if listing.kernel in kernels()
+    ]
     field = [fixed_entry(ctx, kernel, preset, op) for kernel, preset in ours if preset != TUNED]
     searched = [kernel for kernel, preset in ours if preset == TUNED]
     field += yield from tuned_entries(ctx, op, searched, _search_seconds(ctx))
-    field += yield from rival_entries(ctx, op, _rivals(ctx, op, rungs))
+    field += yield from rival_entries(ctx, op, _rivals(ctx, op, listings))
     yield from side_by_side(ctx, op, field, f"Timing the ladder at {op}")
 
 

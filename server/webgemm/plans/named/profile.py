@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from webgemm.model import Probe, WebGpu
-from webgemm.plans.probing import ceilings, measured, probe_each
-from webgemm.plans.stages import Context, Plan, Stage
+from webgemm.plans.stages.probing import ceilings, measured, probe_each
+from webgemm.plans.stages.trials import Context, Plan, Stage
 from webgemm.probes import arithmetic, compiling, fragments, memory, tips
 from webgemm.probes.workload import Experiment, unmeasured
 

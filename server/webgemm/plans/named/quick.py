@@ -3,11 +3,11 @@
 from webgemm.kernels import kernels
 from webgemm.kernels.families.tiled_starts import PANEL
 from webgemm.model import Precision, Shape
-from webgemm.plans.contest import Contest
-from webgemm.plans.probing import ceilings
 from webgemm.plans.protocol import Entry
-from webgemm.plans.sizing import suitable_shape
-from webgemm.plans.stages import Context, Event, Plan, Stage
+from webgemm.plans.stages.contest import Contest
+from webgemm.plans.stages.probing import ceilings
+from webgemm.plans.stages.sizing import suitable_shape
+from webgemm.plans.stages.trials import Context, Event, Plan, Stage
 
 _SECONDS = 30
 _CONTESTS_SECONDS = 23

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from webgemm.kernels import Kernel
 from webgemm.model import Operation, Precision, Shape
-from webgemm.plans.lineup import fixed_entry, rival_entries, side_by_side, tuned_entries
 from webgemm.plans.protocol import Entry
-from webgemm.plans.rivals import rivals_in
-from webgemm.plans.stages import Context, Plan, Stage
+from webgemm.plans.stages.lineup import fixed_entry, rival_entries, side_by_side, tuned_entries
+from webgemm.plans.stages.rivals import rivals_in
+from webgemm.plans.stages.trials import Context, Plan, Stage
 
 _SIZES = (128, 192, 256, 384, 512, 768, 1024, 1536, 2048, 3072, 4096)
 _CURVES = {

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from webgemm.model import Operation, Shape
-from webgemm.plans.contest import Contest
-from webgemm.plans.probing import ceilings
-from webgemm.plans.rivals import rivals_in
-from webgemm.plans.sizing import suitable_shape
-from webgemm.plans.stages import FINAL_ROUNDS, Context, Plan, Stage
+from webgemm.plans.stages.contest import Contest
+from webgemm.plans.stages.probing import ceilings
+from webgemm.plans.stages.rivals import rivals_in
+from webgemm.plans.stages.sizing import suitable_shape
+from webgemm.plans.stages.trials import FINAL_ROUNDS, Context, Plan, Stage
 
 _TUNE_BUDGET_S = 60
 _SHAPES_BUDGET_S = 20

@@ -3,7 +3,7 @@
 from webgemm.kernels.blueprint import ComputeBlueprint, round_up
 from webgemm.kernels.declaration import Constraint, Kernel, Param, Setting
 from webgemm.kernels.families.classic.clblast_line import KERNEL_OF_FORM, NAMES_OF_FORM, read_clblast_line
-from webgemm.kernels.families.classic.reserve import by_vendor
+from webgemm.kernels.families.classic.starts import by_vendor
 from webgemm.kernels.families.classic.tiling import Tiling, from_buffers, workgroup_limits
 from webgemm.model import PRECISIONS, Operation, Params
 
@@ -118,7 +118,7 @@ KERNELS = [
             [_DEFAULT], nvidia=[_GTX_1080], amd=[_R9_FURY_X], arm=[_MALI_T760], qualcomm=[_ADRENO]
         ),
         coupled=(("tile_m", "vector_m"), ("tile_n", "vector_n"), ("shared_a", "shared_b")),
-        role="reserve",
+        role="classic",
         credit=_CREDIT,
     ),
     Kernel(
@@ -156,7 +156,7 @@ KERNELS = [
         presets={"uhd-630": _UHD_630},
         starts=by_vendor([_UHD_630]),
         coupled=(("tile_m", "threads_m"), ("tile_n", "threads_n"), ("tile_k", "vector_k")),
-        role="reserve",
+        role="classic",
         credit=_CREDIT,
     ),
 ]

@@ -46,7 +46,7 @@ KERNELS = [
         ),
         presets={"published": {}},
         starts=_starts,
-        role="reserve",
+        role="classic",
         credit="Steven Gratton",
     )
 ]

@@ -2,7 +2,7 @@
 
 from webgemm.kernels.blueprint import ComputeBlueprint
 from webgemm.kernels.declaration import Constraint, Kernel, Param, Setting
-from webgemm.kernels.families.classic.reserve import by_vendor
+from webgemm.kernels.families.classic.starts import by_vendor
 from webgemm.kernels.families.classic.tiling import (
     Tiling,
     from_buffers,
@@ -89,7 +89,7 @@ KERNELS = [
         constraints=workgroup_limits(_slm_tiling),
         presets=_SLM_PRESETS,
         starts=by_vendor([_SLM_PRESETS["8x8_4x16"]], intel=list(_SLM_PRESETS.values())),
-        role="reserve",
+        role="classic",
         credit=_CREDIT,
     ),
     Kernel(
@@ -120,7 +120,7 @@ KERNELS = [
         starts=by_vendor(
             [_WIDE_WORKGROUP], intel=[_SHUFFLE_PRESETS[name] for name in ("8x4_1x8", "4x8x8", "16x2_4x8")]
         ),
-        role="reserve",
+        role="classic",
         credit=_CREDIT,
     ),
     Kernel(
@@ -137,7 +137,7 @@ KERNELS = [
         ),
         presets=_TEXTURE_PRESETS,
         starts=by_vendor([_shape(8, 4) | _WIDE_WORKGROUP], intel=list(_TEXTURE_PRESETS.values())),
-        role="reserve",
+        role="classic",
         credit=_CREDIT,
     ),
 ]

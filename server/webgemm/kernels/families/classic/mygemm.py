@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 
 from webgemm.kernels.blueprint import ComputeBlueprint, Dispatch, ceil_div
 from webgemm.kernels.declaration import Constraint, Kernel, Param, Setting
-from webgemm.kernels.families.classic.reserve import Starts, by_vendor, never
+from webgemm.kernels.families.classic.starts import Starts, by_vendor, never
 from webgemm.kernels.families.classic.tiling import (
     COPY_THREADS,
     Tiling,
@@ -134,7 +134,7 @@ def _step(
         presets=presets,
         starts=starts,
         coupled=tuple(pair for pair in pairs if names.issuperset(pair)),
-        role="reserve",
+        role="classic",
         credit="Cedric Nugteren; first ported to browsers by Evgeny Demidov",
     )
 

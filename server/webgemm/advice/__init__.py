@@ -1,0 +1,1 @@
+"""Which kernel setting to run, for a device and an operation."""

@@ -1,0 +1,1 @@
+"""Every stored run as one file, and back again."""

@@ -1,0 +1,48 @@
+"""Settings that repeat an earlier run's kernels exactly, so that the luck of a search plays no part."""
+
+from webgemm.errors import InputError
+from webgemm.kernels import kernels
+from webgemm.model import Operation, Result, Run
+from webgemm.plans.settings import Entry, RunSettings
+
+
+def asked_operation(result: Result) -> Operation:
+    """The product of the contest that a result stood in. A rival may answer f16 with f16acc."""
+    asked = result.operation.model_copy(update={"precision": "f16"})
+    stood_in = result.precision == "f16acc" and f"{result.part} ".startswith(f"{asked} ")
+    return asked if stood_in else result.operation
+
+
+def _entry(result: Result) -> Entry:
+    kernel = kernels().get(result.kernel)
+    # A parameter that the kernel has gained since takes its default.
+    params = {**(kernel.defaults if kernel else {}), **result.params}
+    return Entry.model_validate(
+        {
+            "kernel": result.kernel,
+            "params": params,
+            "operation": asked_operation(result),
+            "label": result.label,
+        }
+    )
+
+
+def settings_like(run: Run, origin: object = "the run", narrowing: RunSettings | None = None) -> RunSettings:
+    """Plan `retime` on each figure that the browser published, with the same inputs."""
+    only = narrowing or RunSettings()
+    published = [
+        result
+        for result in run.results
+        if result.published
+        and result.api != "native"
+        and only.allows(result.kernel)
+        and result.shape in (only.shapes or [result.shape])
+        and (not only.precisions or asked_operation(result).precision in only.precisions)
+    ]
+    if not published:
+        narrowed = " for that kernel, shape and precision" * bool(run.operations())
+        raise InputError(f"{origin} has no published figure to time again{narrowed}")
+    earlier = getattr(run, "settings", None)
+    seed = earlier.get("seed") if only.seed is None and isinstance(earlier, dict) else only.seed
+    entries = list(map(_entry, published))
+    return RunSettings(plan="retime", entries=entries, seed=seed, peers=not all(r.ours for r in published))

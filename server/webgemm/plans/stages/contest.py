@@ -1,0 +1,225 @@
+"""One operation on one API, within a budget: screen candidates, then re-time the finalists."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from itertools import chain, islice, zip_longest
+
+from webgemm.kernels import Kernel, kernels
+from webgemm.model import Environment, Operation, Params, WebGpu
+from webgemm.plans.protocol import Candidate, Entry, Outcome, Step
+from webgemm.plans.stages.rivals import best_setup, rivals_in
+from webgemm.plans.stages.trials import (
+    FINAL_ROUNDS,
+    Context,
+    Stage,
+    each_once,
+    fastest_first,
+    spent,
+    trial_for,
+    untried,
+)
+from webgemm.search.climb import propose
+
+_SCREENING = ("panel", "search")
+_SEARCH_BATCH = 5
+_READY_FIRST = 2
+_FINALISTS = 3
+# Screening is good to a few percent, so a setting further behind than this cannot win the finals.
+_FINALIST_MARGIN = 1.08
+# A family further behind the leader than this is not climbed.
+_FAMILY_MARGIN = 1.2
+# A candidate predicted to be this many times slower than the best is not worth timing.
+_HOPELESS = 5
+_DRIFT_SAMPLES = 3
+# Shares of the time for screening: starting points get the first, and classics wait for the second.
+_STARTS_SHARE, _CLASSICS_AFTER, _CLASSICS_SHARE = 0.5, 0.6, 0.15
+# A published figure takes about 15 products, which may use up the budget but not multiply it.
+_PRODUCTS_A_BUDGET = 12
+_LEAST_SLOWEST_MS = 2000
+# Seconds that a compile may take: at most, and however small the budget, for any kernel and for a classic.
+_LONGEST_COMPILE_S, _LEAST_COMPILE_S, _LEAST_CLASSIC_COMPILE_S = 120, 20, 5
+
+
+def finalists(outcomes: Sequence[Outcome]) -> list[Outcome]:
+    ranked = fastest_first(outcomes)
+    return [o for o in ranked[:_FINALISTS] if (o.ms or 0) <= (ranked[0].ms or 0) * _FINALIST_MARGIN]
+
+
+def _in_turn(queues: Sequence[Sequence[Candidate]]) -> list[Candidate]:
+    return [candidate for candidate in chain.from_iterable(zip_longest(*queues)) if candidate]
+
+
+@dataclass(frozen=True)
+class Contest:
+    ctx: Context
+    op: Operation
+    api: str
+    budget_s: float
+    panel: Sequence[Entry] = ()
+    rounds: int = FINAL_ROUNDS
+    baselines: bool = True
+
+    @cached_property
+    def part(self) -> str:
+        return f"{self.op} {self.api}"
+
+    @cached_property
+    def _families(self) -> list[Kernel]:
+        return self.ctx.families(self.op, self.api)
+
+    @cached_property
+    def _screened(self) -> list[Outcome]:
+        return self.ctx.outcomes(self.part, *_SCREENING)
+
+    @property
+    def _slowest_ms(self) -> float:
+        return max(_LEAST_SLOWEST_MS, 1000 * self.budget_s / _PRODUCTS_A_BUDGET)
+
+    def _runnable(self, candidates: Sequence[Candidate]) -> list[Candidate]:
+        names = {kernel.name for kernel in self._families}
+        return [c for c in candidates if c.kernel in names and self.ctx.can_run(c, self.op)]
+
+    def _starts_of(self, kernel: Kernel) -> list[Candidate]:
+        given: list[Params] = list(kernel.starts(self.op, self.ctx.environment))
+        if self.ctx.settings.kernels:
+            given = given or [{}, *kernel.presets.values()]
+        return self._runnable([Candidate(kernel=kernel.name, params={**kernel.defaults, **p}) for p in given])
+
+    def _starts(self, role: str) -> list[Candidate]:
+        # Whoever names a kernel wants it searched, whatever its usual place.
+        promoted = {"classic": "contender"} if self.ctx.settings.kernels else {}
+        return _in_turn([self._starts_of(k) for k in self._families if promoted.get(k.role, k.role) == role])
+
+    def _finalists(self) -> list[Outcome]:
+        fixed = fastest_first(self.ctx.outcomes(self.part, "baseline"))
+        # Most callers of /api/best have only core WebGPU, so the best setting for them is published too.
+        core = replace(self.ctx, environment=Environment(webgpu=WebGpu()))
+        portable = islice((o for o in fastest_first(self._screened) if core.can_run(o, self.op)), 1)
+        field = finalists(self._screened)
+        return [*field, *(o for o in portable if o not in field), *fixed]
+
+    def _screening_time_left(self) -> float:
+        # Besides its rounds, a finalist is paced, warmed up and checked twice.
+        finals = sum(1.2 * (self.rounds + 4) * o.sample_s + 2 * o.check_s for o in self._finalists())
+        before_finals = [o for o in self.ctx.outcomes(self.part) if o.stage not in ("rival", "final")]
+        typical_trial = spent(self._screened) / max(1, len(self._screened))
+        return self.budget_s - spent(before_finals) - finals - typical_trial
+
+    def _climb(self, count: int) -> list[Candidate]:
+        """Proposals from the leading family, and now and then from one that is close behind."""
+        best: dict[str, float] = {}
+        for outcome in fastest_first(self._screened):
+            best.setdefault(outcome.kernel, outcome.ms or 0)
+        close = [name for name in best if best[name] <= min(best.values()) * _FAMILY_MARGIN]
+        turn = len(self._screened) // _SEARCH_BATCH
+        if len(close) > 1 and turn % 3 == 2:
+            close.insert(0, close.pop(1 + turn // 3 % (len(close) - 1)))
+        for kernel in (kernels()[name] for name in close if name in kernels()):
+            timings = [
+                (o.params, o.ms)
+                for o in self._screened
+                if o.kernel == kernel.name and kernel.contains(o.params)
+            ]
+
+            def runnable(params: Params, kernel: Kernel = kernel) -> bool:
+                return kernel.obstacle(params, self.op, self.ctx.environment) is None
+
+            if picks := propose(kernel, timings, count=count, seed=self.ctx.session.seed, runnable=runnable):
+                return [Candidate(kernel=kernel.name, params=params) for params in picks]
+        return []
+
+    def _next_candidates(self, share_used: float) -> list[Candidate]:
+        known = self._runnable(self.ctx.session.known_winners)
+        starts = untried(_in_turn([known, self._starts("contender")]), self._screened)
+        climb = self._climb(2 * _SEARCH_BATCH)
+        if starts and (share_used < _STARTS_SHARE or not climb):
+            return untried(starts + climb, self._screened)
+        if not climb or _CLASSICS_AFTER < share_used < _CLASSICS_AFTER + _CLASSICS_SHARE:
+            climb = untried(self._starts("classic"), self._screened) or climb
+        # Two that are compiled already go first, and keep the GPU busy while the fresh picks compile.
+        ready = untried(self._runnable(self.ctx.queued), self._screened)[:_READY_FIRST]
+        return untried(ready + climb, self._screened)
+
+    def _compile_limit_s(self, candidates: Sequence[Candidate], leader: Outcome) -> float:
+        """A driver can take many seconds over a classic, and the search should not wait for a long shot."""
+        classics = {kernel.name for kernel in self._families if kernel.role == "classic"}
+        long_shot = leader.kernel not in classics and any(c.kernel in classics for c in candidates)
+        device = self.ctx.environment.device(self.api)
+        # On a software renderer every compile is slow.
+        if long_shot and not self.ctx.settings.kernels and device and not device.software:
+            return min(_LONGEST_COMPILE_S, max(_LEAST_CLASSIC_COMPILE_S, self.budget_s * _CLASSICS_SHARE))
+        return min(_LONGEST_COMPILE_S, max(_LEAST_COMPILE_S, self.budget_s / 2))
+
+    def _screening_step(self, candidates: Sequence[Candidate], time_left_s: float) -> Step:
+        now, later = candidates[:_SEARCH_BATCH], candidates[_SEARCH_BATCH : _SEARCH_BATCH + _READY_FIRST]
+        best = fastest_first(self._screened)[:1]
+        return Step(
+            mode="screen",
+            label=f"Tuning {self.part}",
+            trials=[trial_for(self.ctx, candidate, self.op, self.part, "search") for candidate in now],
+            upcoming=[kernels()[c.kernel].render(c.params, self.op) for c in later],
+            queued=list(later),
+            time_left_s=max(0, time_left_s),
+            slowest_ms=min([self._slowest_ms, *((o.ms or 0) * _HOPELESS for o in best)]),
+            compile_limit_s=self._compile_limit_s(now, best[0]) if best else _LONGEST_COMPILE_S,
+        )
+
+    def _search(self) -> Stage[None]:
+        if self.ctx.outcomes(self.part, "final"):
+            return
+        left = self._screening_time_left()
+        timed = [outcome for outcome in self._screened if outcome.ms]
+        if left <= 0 and (timed or len(self._screened) >= _SEARCH_BATCH):
+            return
+        share_used = spent(self._screened) / max(spent(self._screened) + left, 1e-9)
+        drifts = len(self.ctx.outcomes(self.part, "drift"))
+        if candidates := self._next_candidates(share_used):
+            step = self._screening_step(candidates, left)
+            due = (drifts + 1) / (_DRIFT_SAMPLES + 1)
+            if share_used > due and len(timed) > _SEARCH_BATCH * (drifts + 1):
+                anchor = fastest_first(timed[:_SEARCH_BATCH])[0]
+                step.trials.insert(0, trial_for(self.ctx, anchor, self.op, self.part, "drift"))
+            yield step
+
+    def _excuses(self) -> list[Candidate]:
+        """One setting of each family that should have run and cannot, so that the run says why."""
+        barred = [kernel for kernel in self._families if not self._starts_of(kernel)]
+        if not self.ctx.settings.kernels:
+            contenders = [kernel for kernel in barred if kernel.role == "contender"]
+            barred = [] if self._starts("contender") else contenders[-1:]
+        return [Candidate(kernel=kernel.name, params=kernel.defaults) for kernel in barred]
+
+    def _once(self, candidates: Sequence[Candidate], stage: str, label: str) -> Stage[list[Outcome]]:
+        return each_once(
+            self.ctx, candidates, self.op, part=self.part, stage=stage, mode="screen", label=label,
+            slowest_ms=self._slowest_ms,
+        )  # fmt: skip
+
+    def _rivals(self) -> Stage[list[Outcome]]:
+        """The best set-up of each rival. Their time is not taken from the budget."""
+        field = []
+        for rival in rivals_in(self.ctx.settings, self.op, self.api):
+            screen = partial(self._once, stage="rival", label=f"Timing {rival.title} at {self.part}")
+            field.append((yield from best_setup(rival, self.op, self.ctx.environment, screen)))
+        return [outcome for outcome in field if outcome]
+
+    def screen(self) -> Stage[list[Outcome]]:
+        """Everything before the finals; returns those who reach them."""
+        if not self.ctx.outcomes(self.part, "final"):
+            fixed = self._excuses() + (self._starts("baseline") if self.baselines else [])
+            yield from self._once(fixed, "baseline", f"Timing the baseline at {self.part}")
+            yield from self._once(
+                self._runnable(self.panel), "panel", f"Timing the fixed panel at {self.part}"
+            )
+        yield from self._search()
+        return self._finalists() + (yield from self._rivals())
+
+    def run(self) -> Stage[list[Outcome]]:
+        field = yield from self.screen()
+        return (
+            yield from each_once(
+                self.ctx, field, self.op, part=self.part, stage="final", mode="final",
+                label=f"Finals of {self.part}", rounds=self.rounds, slowest_ms=4 * self._slowest_ms,
+            )
+        )  # fmt: skip

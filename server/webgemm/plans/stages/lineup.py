@@ -1,0 +1,66 @@
+"""Stages for plans that time a fixed field side by side, with tuned kernels and rivals among it."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import partial
+
+from webgemm.kernels import Kernel
+from webgemm.model import RIVALS, Operation
+from webgemm.peers.rivals import Rival
+from webgemm.plans.ladder_rows import TUNED
+from webgemm.plans.protocol import Candidate, Entry, Outcome
+from webgemm.plans.stages.contest import Contest
+from webgemm.plans.stages.fitting import fitted_preset
+from webgemm.plans.stages.rivals import best_setup
+from webgemm.plans.stages.trials import Context, Stage, each_once, fastest_first
+
+
+def _part(op: Operation) -> str:
+    """A contest's own name for its part, so that a rival is judged beside the kernels screened there."""
+    return f"{op} webgpu"
+
+
+def fixed_entry(ctx: Context, kernel: Kernel, preset: str | None, op: Operation) -> Entry:
+    if preset is None:
+        return Entry(kernel=kernel.name, params=kernel.defaults)
+    return fitted_preset(kernel, preset, op, ctx.environment)
+
+
+def tuned_entries(
+    ctx: Context, op: Operation, families: Sequence[Kernel], budget_s: float, known: Sequence[Entry] = ()
+) -> Stage[list[Entry]]:
+    """The best setting of each family after a short search, which tries the `known` settings first."""
+    entries = []
+    apis = dict.fromkeys(kernel.api for kernel in families)
+    for api in apis:
+        names = [kernel.name for kernel in families if kernel.api == api]
+        settings = ctx.settings.model_copy(update={"kernels": names, "peers": False})
+        hints = [Candidate(kernel=c.kernel, params=c.params) for c in (*known, *ctx.session.known_winners)]
+        session = ctx.session.model_copy(update={"settings": settings, "known_winners": hints})
+        contest = Contest(replace(ctx, session=session), op, api, budget_s / len(apis), baselines=False)
+        yield from contest.screen()
+        ranked = fastest_first(ctx.outcomes(contest.part, "search"))
+        for name in names:
+            best = next((outcome for outcome in ranked if outcome.kernel == name), None)
+            entries += [Entry(kernel=name, params=best.params, label=TUNED)] if best else []
+    return entries
+
+
+def rival_entries(ctx: Context, op: Operation, rivals: Iterable[Rival]) -> Stage[list[Entry]]:
+    """The best set-up of each rival that gives a right answer."""
+    entries = []
+    for rival in rivals:
+        screen = partial(
+            each_once, ctx, op=op, part=_part(op), stage="rival", mode="screen", label=f"Trying {rival.title}"
+        )
+        if best := (yield from best_setup(rival, op, ctx.environment, screen)):
+            entries.append(Entry(kernel=rival.name, params=best.params))
+    return entries
+
+
+def side_by_side(ctx: Context, op: Operation, field: Sequence[Entry], label: str) -> Stage[list[Outcome]]:
+    """Rivals follow in a step of their own, since whoever is timed beside one takes its long samples."""
+    finals = partial(each_once, ctx, op=op, stage="final", mode="final", label=label)
+    ours = yield from finals([entry for entry in field if entry.kernel not in RIVALS], part=_part(op))
+    theirs = yield from finals([entry for entry in field if entry.kernel in RIVALS], part=f"{op} rivals")
+    return ours + theirs

@@ -1,0 +1,34 @@
+"""Picks a size that suits the device, by doubling until the baseline kernel takes long enough."""
+
+from webgemm.kernels import kernels
+from webgemm.model import Precision, Shape
+from webgemm.plans.protocol import Candidate
+from webgemm.plans.stages.trials import Context, Stage, each_once
+
+_SIZES = (128, 256, 512, 1024, 2048, 4096)
+# Doubling multiplies the time by eight, so the baseline ends under about 80 ms a product.
+_LONG_ENOUGH_MS = 10
+
+
+def suitable_shape(
+    ctx: Context, api: str, largest: int = _SIZES[-1], long_enough_ms: float = _LONG_ENOUGH_MS
+) -> Stage[Shape]:
+    baseline = next(k for k in kernels().values() if k.api == api and k.role == "baseline")
+    candidate = Candidate(kernel=baseline.name, params=baseline.defaults)
+    precisions: list[Precision] = ["f32", "f16"]
+    shape = Shape.cube(_SIZES[0])
+    for size in _SIZES:
+        ops = (ctx.settings.operation(Shape.cube(size), precision) for precision in precisions)
+        op = next((op for op in ops if ctx.can_run(candidate, op)), None)
+        if op is None:
+            break
+        shape = op.shape
+        if size >= largest:
+            break
+        outcomes = yield from each_once(
+            ctx, [candidate], op, part=f"sizing {api} {size}", stage="sizing", mode="screen",
+            label="Finding a size that suits this GPU", rounds=1,
+        )  # fmt: skip
+        if (outcomes[0].ms or long_enough_ms) >= long_enough_ms:
+            break
+    return shape

@@ -1,0 +1,176 @@
+"""The pieces that plans are built from.
+
+A plan is a generator, replayed from its start on every request. A stage whose work the history already
+holds returns its outcomes; the first that has work left yields a step, which is the reply.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal, TypeVar
+
+from webgemm.kernels import Kernel, kernels
+from webgemm.model import RIVALS, Environment, Operation, Result
+from webgemm.model.program import shader_hash
+from webgemm.plans.protocol import Candidate, Entry, Outcome, ProbeOutcome, RunSettings, Session, Step, Trial
+from webgemm.plans.stages.rivals import rival_trial, rivals_in
+
+T = TypeVar("T")
+Stage = Generator[Step, None, T]
+Event = tuple[str, Operation]
+"""An API, and a product to be contested on it."""
+
+FINAL_ROUNDS = 10
+BATCH = 8
+"""Trials a step: enough to keep the compiler's threads busy, and few enough to render in milliseconds."""
+
+# f16 holds neither the scaled sums nor their smallest step outside this range of alpha and beta.
+_F16_FACTORS = (2**-12, 2**6)
+
+
+@dataclass(frozen=True)
+class Context:
+    session: Session
+    environment: Environment
+    history: Sequence[Outcome] = ()
+    probes: Sequence[ProbeOutcome] = ()
+    queued: Sequence[Candidate] = ()
+
+    @property
+    def settings(self) -> RunSettings:
+        return self.session.settings
+
+    @cached_property
+    def _parts(self) -> dict[str, list[Outcome]]:
+        parts = defaultdict(list)
+        for outcome in self.history:
+            parts[outcome.part].append(outcome)
+        return parts
+
+    def outcomes(self, part: str, *stages: str) -> list[Outcome]:
+        """A part's outcomes from these stages, or from all of them."""
+        return [o for o in self._parts.get(part, ()) if not stages or o.stage in stages]
+
+    def families(self, op: Operation, api: str | None = None) -> list[Kernel]:
+        """The kernels that the settings allow and that have a form in this precision."""
+        allowed = [kernel for kernel in kernels().values() if self.settings.allows(kernel.name)]
+        return [k for k in allowed if op.precision in k.precisions and api in (None, k.api)]
+
+    def contested(self, op: Operation, api: str) -> bool:
+        """Whether this API is there, and has one of our kernels or a rival to run."""
+        return bool(
+            self.environment.device(api) and (self.families(op, api) or rivals_in(self.settings, op, api))
+        )
+
+    def budget_share(self, own: Event, events: Iterable[Event], weights: Mapping[str, int]) -> float:
+        """Rivals are not timed out of the budget, so an event that has only rivals takes none from others."""
+        sharers = [api for api, op in events if (api, op) == own or self.families(op, api)]
+        return weights[own[0]] / sum(weights[api] for api in sharers)
+
+    def can_run(self, candidate: Candidate, op: Operation) -> bool:
+        kernel = kernels().get(candidate.kernel)
+        return (
+            kernel is not None
+            and kernel.contains(candidate.params)
+            and kernel.obstacle(candidate.params, op, self.environment) is None
+        )
+
+
+@dataclass(frozen=True)
+class Plan:
+    name: str
+    summary: str
+    stages: Callable[[Context], Stage[Any]]
+    seconds: Callable[[Context], float]
+    """Roughly how long it takes, for the progress bar."""
+    needs_entries: bool = False
+
+
+def spent(outcomes: Iterable[Outcome | ProbeOutcome]) -> float:
+    return sum(outcome.spent_s for outcome in outcomes)
+
+
+def fastest_first(outcomes: Iterable[Outcome]) -> list[Outcome]:
+    return sorted((o for o in outcomes if o.status == "ok" and o.ms), key=lambda o: o.ms or 0)
+
+
+def factor_obstacle(op: Operation) -> str | None:
+    least, most = _F16_FACTORS
+    if op.precision != "f32" and any(f and not least <= abs(f) <= most for f in (op.alpha, op.beta)):
+        return (
+            f"in f16, alpha and beta must be 0 or from {least:.2g} to {most} in size, or C cannot be checked"
+        )
+    return None
+
+
+def kernel_trial(ctx: Context, candidate: Candidate, op: Operation) -> Trial:
+    """Renders one of our kernels, or says why this device cannot run it."""
+    kernel = kernels().get(candidate.kernel)
+    reason: str | None
+    if kernel is None or not kernel.contains(candidate.params):
+        reason = "this version of webgemm has no such kernel or setting"
+    else:
+        reason = kernel.obstacle(candidate.params, op, ctx.environment) or factor_obstacle(op)
+    program = kernel.render(candidate.params, op) if kernel and reason is None else None
+    result = Result(
+        **op.model_dump(),
+        kernel=candidate.kernel,
+        api=kernel.api if kernel else "webgpu",
+        params=dict(candidate.params),
+        kernel_version=kernel.version if kernel else 0,
+        status="ok" if program else "unsupported",
+        reason=reason,
+        shader_hash=program and shader_hash(program),
+        features=program.features if program else [],
+    )
+    return Trial(result=result, allowed_error=op.allowed_error, program=program)
+
+
+def trial_for(ctx: Context, candidate: Candidate, op: Operation, part: str, stage: str) -> Trial:
+    if candidate.kernel in RIVALS:
+        trial = rival_trial(candidate, op, ctx.environment, ctx.outcomes(part), factor_obstacle(op))
+    else:
+        trial = kernel_trial(ctx, candidate, op)
+    trial.result.part, trial.result.stage = part, stage
+    if isinstance(candidate, Entry):
+        trial.result.label = candidate.label
+    return trial
+
+
+def untried(candidates: Iterable[Candidate], outcomes: Iterable[Outcome]) -> list[Candidate]:
+    """Each candidate that has no outcome yet, once."""
+    waiting: dict[tuple[object, ...], Candidate] = {}
+    for candidate in candidates:
+        waiting.setdefault(candidate.key, candidate)
+    for outcome in outcomes:
+        waiting.pop(outcome.key, None)
+    return list(waiting.values())
+
+
+def each_once(
+    ctx: Context,
+    candidates: Iterable[Candidate],
+    op: Operation,
+    *,
+    part: str,
+    stage: str,
+    mode: Literal["check", "screen", "final"],
+    label: str,
+    **options: Any,
+) -> Stage[list[Outcome]]:
+    """Runs each candidate once. Finals go in one step, to be interleaved; `options` are the step's."""
+    done = ctx.outcomes(part, stage)
+    if waiting := untried(candidates, done):
+        final = mode == "final"
+        now, later = (waiting, []) if final else (waiting[:BATCH], waiting[BATCH : 2 * BATCH])
+        trials = [trial_for(ctx, candidate, op, part, stage) for candidate in now]
+        for trial in trials:
+            trial.result.final = final
+        upcoming = [kernels()[c.kernel].render(c.params, op) for c in later if ctx.can_run(c, op)]
+        options = {"rounds": FINAL_ROUNDS, **options} if final else options
+        # Rivals have only the wall clock, so whoever is timed beside one uses it too.
+        if any(trial.result.kernel in RIVALS for trial in trials):
+            options["wall_clock"] = True
+        yield Step(mode=mode, label=label, trials=trials, upcoming=upcoming, **options)
+    return done

@@ -1,0 +1,87 @@
+"""Finds, for each result of one run, its counterpart in another."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from webgemm.model import Result, Run
+from webgemm.reports.run.repeats import setting_key
+
+_SEARCH_STAGES = ("panel", "search", "grid")
+
+
+@dataclass(frozen=True)
+class Pair:
+    """With neither side published, the two are compared only for being right."""
+
+    base: Result | None
+    new: Result | None
+    passed_over: bool = False
+    """The new search tried this kernel, and sent others to the finals."""
+
+
+def family_key(result: Result) -> Hashable:
+    """Equal for results that differ at most in their tuned parameters."""
+    return result.operation, result.api, result.kernel, result.label
+
+
+def fastest(results: Iterable[Result]) -> Result:
+    return max(results, key=lambda result: result.gflops or 0)
+
+
+def by_family(results: Iterable[Result]) -> dict[Hashable, list[Result]]:
+    families = defaultdict(list)
+    for result in results:
+        families[family_key(result)].append(result)
+    return families
+
+
+def _reported(run: Run) -> list[Result]:
+    """Published figures, and checks that passed."""
+    return [r for r in run.results if r.published or (r.stage == "check" and r.status == "ok")]
+
+
+def _family_pairs(before: Sequence[Result], after: Sequence[Result], new: Run) -> Iterator[Pair]:
+    waiting = {setting_key(result): result for result in after}
+    unmatched = []
+    for result in before:
+        if match := waiting.pop(setting_key(result), None):
+            yield Pair(result, match)
+        else:
+            unmatched.append(result)
+    if not unmatched:
+        yield from (Pair(None, result) for result in waiting.values())
+        return
+
+    best = fastest(before)
+    op = best.operation
+    field = [r for r in new.results if (r.m, r.api) == (best.m, best.api) and r.operation == op]
+    outcomes = {setting_key(result): result for result in field}
+    screened = [r for r in field if r.stage in _SEARCH_STAGES and r.gflops and r.ours == best.ours]
+    # A search picks other finalists each time, so those that it passed over have not gone missing.
+    # Its leader always goes through, though, and has if a final is the last that is heard of it.
+    searched = bool(screened) and outcomes[setting_key(fastest(screened))].final
+    stand_ins = after or [result for result in screened if result.kernel == best.kernel]
+    by_luck = best.published and new.plan != "retime" and (searched or bool(waiting))
+    for result in unmatched:
+        outcome = outcomes.get(setting_key(result))
+        failed = (
+            outcome is not None and outcome.status != "ok" and (outcome.final or outcome.status == "wrong")
+        )
+        if failed or not (by_luck and stand_ins):
+            yield Pair(result, outcome)
+        elif result is best:
+            yield Pair(best, fastest(stand_ins), passed_over=not after)
+
+
+def pair_up(base: Run, new: Run) -> list[Pair]:
+    """Each setting with itself. Where two searches chose differently, their best with each other."""
+    before, after = by_family(_reported(base)), by_family(_reported(new))
+    pairs = [
+        pair
+        for family in {**before, **after}
+        for pair in _family_pairs(before.get(family, []), after.get(family, []), new)
+    ]
+    shown = {setting_key(pair.new) for pair in pairs if pair.new and pair.new.status == "wrong"}
+    wrong = {setting_key(r): r for r in new.results if r.status == "wrong" and r.ours}
+    return pairs + [Pair(None, result) for key, result in wrong.items() if key not in shown]

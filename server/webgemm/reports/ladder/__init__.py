@@ -1,0 +1,1 @@
+"""What plans `ladder` and `sizes` found."""

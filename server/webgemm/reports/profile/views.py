@@ -1,0 +1,129 @@
+"""The profile card as HTML, as tables for a terminal, and as JSON."""
+
+import base64
+import json
+
+from markupsafe import Markup
+from pydantic import TypeAdapter
+
+from webgemm.model import Run
+from webgemm.reports.devices import API_NAMES
+from webgemm.reports.profile import charts as profile_charts
+from webgemm.reports.profile.card import Card, Figure, profile_card
+from webgemm.reports.profile.charts import Bars
+from webgemm.reports.profile.findings import Subject
+from webgemm.reports.tables import Table, figure
+from webgemm.reports.templates import html_templates
+from webgemm.resources import STATIC
+
+_CARD = TypeAdapter(Card)
+
+
+def _value_text(shown: Figure) -> str:
+    if shown.value is None:
+        return ""
+    return f"{shown.value:.0f}" if shown.unit == "threads" else figure(shown.value)
+
+
+def _percent(share: float) -> str:
+    return f"{figure(100 * share)}%" if share < 0.01 else f"{share:.1%}"
+
+
+_TEMPLATES = html_templates(value_text=_value_text, percent=_percent, api_name=API_NAMES.get)
+
+
+def card_json(run: Run, card: Card) -> str:
+    """The card without its drawings, and every probe behind it."""
+    drawings = {"roofline": True, "subjects": {"__all__": {"charts"}}}
+    found = _CARD.dump_python(card, mode="json", exclude=drawings)  # type: ignore[arg-type]
+    probes = [probe.model_dump(mode="json") for probe in run.probes]
+    return json.dumps({"run": str(run.id), **found, "probes": probes}, indent=1)
+
+
+def card_html(run: Run, *, standalone: bool = False) -> Markup | None:
+    """A fragment that starts with a heading. A `standalone` one holds its own style and script."""
+    card = profile_card(run)
+    if card is None:
+        return None
+    assets = {
+        name: (STATIC / "profile" / name).read_text("utf-8")
+        for name in ("card.css", "cycles.js")
+        if standalone
+    }
+    html = _TEMPLATES.get_template("profile/card.html").render(
+        card=card,
+        name=f"webgemm-gpu-profile-{str(run.id)[:8]}.json",
+        download=base64.b64encode(card_json(run, card).encode()).decode(),
+        frame=profile_charts,
+        assets=assets,
+    )
+    return Markup(html)
+
+
+def _subject_table(subject: Subject, clock_mhz: float | None) -> Table:
+    notes = [
+        f"{chart.caption}: " + "; ".join(f"{label} {figure(value)}" for label, value in chart.values.items())
+        for chart in subject.charts
+        if isinstance(chart, Bars)
+    ]
+    numeric = ("Latency, ns", "Cycles", "Operations/ns a core", "Threads to hide it")
+    rows = [
+        [
+            each.op,
+            figure(each.ns),
+            figure(each.ns * clock_mhz / 1000) if clock_mhz else "",
+            figure(each.per_ns),
+            f"{each.threads:,}",
+        ]
+        for each in subject.latencies
+    ]
+    return Table(subject.title, ("Operation", *numeric), rows, numeric, notes + subject.findings)
+
+
+def card_tables(run: Run, clock_mhz: float | None = None) -> list[Table]:
+    card = profile_card(run)
+    if card is None:
+        return []
+    figures = [
+        [
+            shown.label,
+            _value_text(shown),
+            shown.unit if shown.value else "",
+            "–".join(map(figure, shown.interval or ())),
+            shown.reason,
+        ]
+        for shown in card.figures
+    ]
+    shares = [
+        [
+            s.kernel,
+            API_NAMES[s.api],
+            s.operation,
+            figure(s.gflops),
+            figure(s.ceiling),
+            _percent(s.share),
+            s.limit,
+        ]
+        for s in card.shares
+    ]
+    tips = [[str(tip.number), tip.advice, tip.verdict, tip.evidence] for tip in card.tips]
+    numeric = ("Value", "95% interval", "GFLOPS", "Ceiling", "Share", "Tip")
+    tables = [
+        Table(
+            f"Ceilings of {card.gpu}",
+            ("What", "Value", "Unit", "95% interval", "Note"),
+            figures,
+            numeric,
+            card.warnings,
+        ),
+        Table(
+            "Share of the ceiling",
+            ("Kernel", "API", "Product", "GFLOPS", "Ceiling", "Share", "Set by"),
+            shares,
+            numeric,
+        ),
+        *(_subject_table(subject, clock_mhz) for subject in card.subjects),
+        Table("Lottes's tips", ("Tip", "Advice", "Verdict", "Evidence"), tips, numeric),
+        Table("Advice", notes=[f"- {line}" for line in card.advice if card.full]),
+    ]
+    return [table.without_empty_columns() for table in tables if table.rows or table.notes]

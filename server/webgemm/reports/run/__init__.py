@@ -1,0 +1,1 @@
+"""One run, for reading and for other tools."""

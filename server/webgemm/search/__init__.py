@@ -1,0 +1,1 @@
+"""Chooses which settings of a kernel to try next."""

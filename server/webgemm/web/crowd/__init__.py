@@ -1,0 +1,1 @@
+"""The routes that read or write the database."""

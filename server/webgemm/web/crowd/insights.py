@@ -1,0 +1,36 @@
+"""The insights page."""
+
+from fastapi import APIRouter, FastAPI, Request, Response
+
+from webgemm.crowd.insights import FEWEST_GPUS, GROUPINGS, TRAITS, insights
+from webgemm.crowd.insights_probes import TIMED_TIPS
+from webgemm.errors import choose
+from webgemm.model import PRECISIONS
+from webgemm.web.crowd.dependencies import StoreDep
+from webgemm.web.templating import page
+
+router = APIRouter(include_in_schema=False)
+
+
+@router.get("/insights")
+def insights_page(request: Request, store: StoreDep, by: str = "", precision: str = "") -> Response:
+    by, precision = (
+        choose("grouping", by or "vendor", GROUPINGS),
+        choose("precision", precision or "f32", PRECISIONS),
+    )
+    return page(
+        request,
+        "insights.html",
+        insights=insights(store, by, precision),
+        by=by,
+        precision=precision,
+        groupings=GROUPINGS,
+        precisions={name: name for name in PRECISIONS},
+        traits=TRAITS,
+        tips=TIMED_TIPS,
+        fewest_gpus=FEWEST_GPUS,
+    )
+
+
+def extend(app: FastAPI) -> None:
+    app.include_router(router)

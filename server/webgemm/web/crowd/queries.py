@@ -1,0 +1,148 @@
+"""The query strings of the crowd's routes. A form sends its empty fields, so empty means not given."""
+
+import re
+from typing import Annotated, Any
+
+from pydantic import BaseModel, Field, model_validator
+
+from webgemm.advice.best import Caller
+from webgemm.advice.ship import MAX_GPUS, Shipment, which_to_ship
+from webgemm.crowd.figures import read_backend
+from webgemm.crowd.leaderboard import Filters, first_with_runs
+from webgemm.errors import InputError, choose, quoted
+from webgemm.gpus import identify
+from webgemm.kernels.blueprint import round_up
+from webgemm.model import CORE_LIMITS, PRECISIONS, Environment, Operation, Precision, Shape, WebGl, WebGpu
+from webgemm.model.environment import Name, Text
+from webgemm.model.json_limits import decode_json
+from webgemm.model.operation import Factor
+from webgemm.store import Store
+from webgemm.store.derive import APIS
+
+MAX_PAGE_ROWS = 1000
+
+_WEBGL_FEATURES = ["render-f32", "render-f16"]
+_WEBGL_TEXTURE_SIZE = 2048
+_BUFFER_LIMITS = ("maxBufferSize", "maxStorageBufferBindingSize")
+
+Texts = Annotated[list[Annotated[str, Field(max_length=8000)]], Field(max_length=200)]
+
+
+class _Query(BaseModel):
+    api: Name = Field(default="webgpu", examples=list(APIS))
+    precision: Name = Field(default="f32", examples=list(PRECISIONS))
+
+    @model_validator(mode="before")
+    @classmethod
+    def _drop_empty(cls, fields: Any) -> Any:
+        return {name: value for name, value in fields.items() if value != ""}
+
+    def read_api(self) -> str:
+        return choose("API", self.api, APIS)
+
+    def read_precision(self) -> Precision:
+        name = choose("precision", self.precision, PRECISIONS)
+        return next(precision for precision in PRECISIONS if precision == name)
+
+
+class LeaderboardQuery(_Query):
+    backend: Name | None = Field(default=None, examples=["vulkan"])
+    shape: Name | None = Field(default=None, examples=["1024x1024x1024"])
+    q: Name = Field(default="", description="words in the GPU's name")
+    limit: int = Field(default=100, ge=1, le=MAX_PAGE_ROWS)
+    offset: int = Field(default=0, ge=0, le=10**6)
+
+    def filters(self, store: Store) -> Filters:
+        apis = [self.read_api()] if "api" in self.model_fields_set else APIS
+        precisions = [self.read_precision()] if "precision" in self.model_fields_set else PRECISIONS
+        api, precision = first_with_runs(store, apis, precisions)
+        return Filters(
+            api=api,
+            precision=precision,
+            backend=read_backend(self.backend) if self.backend else None,
+            shape=Shape.parse(self.shape) if self.shape else None,
+            search=self.q,
+            limit=self.limit,
+            offset=self.offset,
+        )
+
+
+def _items(text: str) -> list[str]:
+    return [item.strip() for item in text.split(",") if item.strip()]
+
+
+def _read_features(texts: list[str]) -> list[str]:
+    """Names, separated by commas or written as a JSON list."""
+    return [name for text in texts for name in re.findall(r'[^\s,"\[\]]+', text)]
+
+
+def _read_limits(texts: list[str]) -> dict[str, Any]:
+    """`name:value` or `name=value` pairs, separated by commas, or a JSON object."""
+    limits: dict[str, Any] = {}
+    for text in texts:
+        if text.lstrip().startswith("{") and isinstance(given := decode_json(text.encode()), dict):
+            limits |= given
+            continue
+        for item in _items(text):
+            pair = re.fullmatch(r"(\w+)\s*[:=]\s*([0-9]{1,20})", item)
+            if pair is None:
+                raise InputError(f"limits: {quoted(item)} is not like maxComputeInvocationsPerWorkgroup:1024")
+            limits[pair[1]] = int(pair[2])
+    return limits
+
+
+class OperationQuery(_Query):
+    """A product, and what the device that will run it grants."""
+
+    shape: Name = Field(default="1024x1024x1024", examples=["4096x4096x4096"])
+    alpha: Factor = 1
+    beta: Factor = 0
+    trans_a: bool = False
+    trans_b: bool = False
+    backend: Name | None = Field(default=None, examples=["d3d12"])
+    features: Texts = Field(default=[], examples=[["shader-f16,subgroups"]])
+    limits: Texts = Field(default=[], examples=[["maxComputeWorkgroupStorageSize:32768"]])
+
+    def operation(self) -> Operation:
+        rest = self.model_dump(include={"alpha", "beta", "trans_a", "trans_b"})
+        return Operation(**Shape.parse(self.shape).model_dump(), precision=self.read_precision(), **rest)
+
+    def read_backend(self) -> str | None:
+        return read_backend(self.backend) if self.backend else None
+
+    def environment(self) -> Environment:
+        features, limits = _read_features(self.features), _read_limits(self.limits)
+        # No setting makes the matrices smaller, so a caller who does not say otherwise can hold them.
+        op = self.operation()
+        largest = round_up(max(op.m * op.k, op.k * op.n, op.m * op.n) * op.element_bytes, 16)
+        buffers = {name: max(CORE_LIMITS[name], largest) for name in _BUFFER_LIMITS}
+        textures = {"MAX_TEXTURE_SIZE": max(op.m, op.n, op.k, _WEBGL_TEXTURE_SIZE), "MAX_DRAW_BUFFERS": 4}
+        return Environment(
+            webgpu=WebGpu(features=features, limits=buffers | limits),
+            webgl=WebGl(features=features or _WEBGL_FEATURES, limits=textures | limits),
+        )
+
+
+class BestQuery(OperationQuery):
+    renderer: Text = Field(default="", description="WebGL's unmasked renderer string")
+    vendor: Text = Field(default="", description="`adapter.info.vendor`")
+    architecture: Text = Field(default="", description="`adapter.info.architecture`")
+
+    def caller(self) -> Caller:
+        environment = self.environment()
+        assert environment.webgl and environment.webgpu
+        environment.webgl.renderer, environment.webgl.vendor = self.renderer, self.vendor
+        environment.webgpu.vendor = self.vendor or identify(self.renderer).vendor
+        environment.webgpu.architecture = self.architecture
+        environment.webgpu.software = not self.vendor and identify(self.renderer).software
+        return Caller.of(environment, self.read_api(), self.read_backend())
+
+
+class ShipQuery(OperationQuery):
+    gpu: list[Text] = Field(default=[], max_length=MAX_GPUS, description="a slug, name or renderer string")
+
+    def answer(self, store: Store) -> Shipment:
+        asked = [text for text in self.gpu if text.strip()]
+        return which_to_ship(
+            store, asked, self.read_api(), self.operation(), self.environment(), self.read_backend()
+        )

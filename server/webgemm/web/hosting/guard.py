@@ -1,0 +1,129 @@
+"""What every request passes first: the rate and size limits, and the security headers."""
+
+import asyncio
+import math
+from collections.abc import Sequence
+
+from starlette.concurrency import run_in_threadpool
+from starlette.datastructures import Headers, MutableHeaders
+from starlette.exceptions import HTTPException
+from starlette.responses import JSONResponse, Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from webgemm.errors import InputError
+from webgemm.model.files import encoding_of
+from webgemm.model.json_limits import check_json_limits
+from webgemm.web.hosting.rates import Network, RateLimiter, client_of, is_loopback, rate_for
+
+MAX_BODY_BYTES = 8 * 2**20
+MAX_URL_BYTES = 8192
+BODY_SECONDS = 120
+
+_CHECKED_IN_PLACE_BYTES = 2**17
+
+# Plotly writes style elements, and rival libraries compile WebAssembly. No inline script ever runs.
+CONTENT_SECURITY_POLICY = (
+    "default-src 'self'; script-src 'self' 'wasm-unsafe-eval'; style-src 'self' 'unsafe-inline'; "
+    "img-src 'self' data: blob:; worker-src 'self' blob:; object-src 'none'; base-uri 'none'; "
+    "form-action 'self'; frame-ancestors 'none'"
+)
+_SECURITY_HEADERS = {
+    "content-security-policy": CONTENT_SECURITY_POLICY,
+    "x-content-type-options": "nosniff",
+    "referrer-policy": "no-referrer",
+}
+_SHARED_PATHS = ("/api/", "/static/crowd/lookup.js")
+_PREFLIGHT_HEADERS = {
+    "access-control-allow-methods": "GET",
+    "access-control-allow-headers": "*",
+    "access-control-max-age": "86400",
+}
+
+
+async def _read_body(scope: Scope, receive: Receive) -> bytes:
+    too_large = HTTPException(413, f"the body is too large: the size limit is {MAX_BODY_BYTES >> 20} MiB")
+    declared = Headers(scope=scope).get("content-length", "")
+    if declared.isdecimal() and (len(declared) > 18 or int(declared) > MAX_BODY_BYTES):
+        raise too_large
+    body = bytearray()
+    try:
+        async with asyncio.timeout(BODY_SECONDS):
+            while True:
+                message = await receive()
+                if message["type"] != "http.request":
+                    raise HTTPException(400, "the body was cut off")
+                body += message.get("body", b"")
+                if len(body) > MAX_BODY_BYTES:
+                    raise too_large
+                if not message.get("more_body"):
+                    return bytes(body)
+    except TimeoutError:
+        raise HTTPException(408, f"the body came too slowly: the limit is {BODY_SECONDS} seconds") from None
+
+
+def _checked_json(body: bytes) -> bytes:
+    """The body as UTF-8, however a shell saved the file."""
+    try:
+        body = body.decode(encoding_of(body)).encode()
+        check_json_limits(body)
+    except UnicodeError:
+        raise HTTPException(400, "the body is not UTF-8 or UTF-16 text") from None
+    except InputError as error:
+        raise HTTPException(422, f"the body is refused: {error}") from None
+    return body
+
+
+def _replay(body: bytes, receive: Receive) -> Receive:
+    pending: list[Message] = [{"type": "http.request", "body": body}]
+
+    async def replayed() -> Message:
+        return pending.pop() if pending else await receive()
+
+    return replayed
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, proxies: Sequence[Network]) -> None:
+        self._app = app
+        self._proxies = proxies
+        self._limiter = RateLimiter()
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            await self._app(scope, receive, send)
+            return
+        # Other origins may read anything, since there are no cookies; they may not write.
+        shared = scope["path"].startswith(_SHARED_PATHS) and scope["method"] in ("GET", "HEAD", "OPTIONS")
+
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                headers = MutableHeaders(scope=message)
+                for name, value in _SECURITY_HEADERS.items():
+                    headers.setdefault(name, value)
+                if shared:
+                    headers["access-control-allow-origin"] = "*"
+            await send(message)
+
+        app = self._app
+        try:
+            receive = await self._admit(scope, receive)
+            if shared and scope["method"] == "OPTIONS" and "origin" in Headers(scope=scope):
+                app = Response(status_code=204, headers=_PREFLIGHT_HEADERS)
+        except HTTPException as refusal:
+            app = JSONResponse({"detail": refusal.detail}, refusal.status_code, refusal.headers)
+        await app(scope, receive, send_with_headers)
+
+    async def _admit(self, scope: Scope, receive: Receive) -> Receive:
+        if not is_loopback(scope):
+            rate = rate_for(scope["method"], scope["path"])
+            if wait := self._limiter.wait(client_of(scope, self._proxies), rate):
+                detail = f"too many requests: the rate limit is {rate}"
+                raise HTTPException(429, detail, {"retry-after": str(math.ceil(wait))})
+        if len(scope["path"]) + len(scope["query_string"]) > MAX_URL_BYTES:
+            raise HTTPException(414, f"the address is too long: the limit is {MAX_URL_BYTES:,} bytes")
+        if scope["method"] in ("GET", "HEAD", "OPTIONS"):
+            return receive
+        body = await _read_body(scope, receive)
+        if len(body) <= _CHECKED_IN_PLACE_BYTES:
+            return _replay(_checked_json(body), receive)
+        return _replay(await run_in_threadpool(_checked_json, body), receive)

@@ -1,0 +1,73 @@
+"""Runs the site under uvicorn."""
+
+import errno
+import gc
+import json
+import os
+import socket
+from collections.abc import Sequence
+from ipaddress import ip_network
+
+import uvicorn
+from fastapi import FastAPI
+
+from webgemm.errors import InputError, quoted
+from webgemm.web.app import create_app
+from webgemm.web.hosting.certificates import Certificate
+from webgemm.web.hosting.rates import Network
+
+_WORKER_SETTINGS = "WEBGEMM_WORKER_SETTINGS"
+_SHUTDOWN_SECONDS = 10
+
+
+def read_proxies(texts: Sequence[str]) -> list[Network]:
+    networks = []
+    for text in map(str.strip, ",".join(texts).split(",") if texts else ()):
+        try:
+            networks.append(ip_network(text, strict=False))
+        except ValueError:
+            raise InputError(
+                f"proxy {quoted(text)} is not an address or a network such as 10.0.0.0/8"
+            ) from None
+    return networks
+
+
+def claim_port(host: str, port: int) -> int:
+    """Checks that the address is free, and picks a port for 0."""
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        with socket.create_server((host, port), family=family) as listener:
+            return int(listener.getsockname()[1])
+    except (OSError, UnicodeError, TypeError) as error:
+        if getattr(error, "errno", None) == errno.EADDRINUSE:
+            raise InputError(f"port {port} is already in use; choose another with --port") from None
+        raise InputError(f"cannot listen on {quoted(host)}, port {port}: {error}") from None
+
+
+def worker_app() -> FastAPI:
+    """Each worker is a new process, which learns its settings from the environment."""
+    settings = json.loads(os.environ[_WORKER_SETTINGS])
+    app = create_app(settings["db"], proxies=read_proxies(settings["proxies"]))
+    gc.freeze()  # uploads set off full collections often, and none need walk what start-up loaded
+    return app
+
+
+def run_server(
+    db: str, host: str, port: int, workers: int, proxies: Sequence[Network], certificate: Certificate | None
+) -> None:
+    os.environ[_WORKER_SETTINGS] = json.dumps({"db": db, "proxies": [str(proxy) for proxy in proxies]})
+    uvicorn.run(
+        f"{__name__}:worker_app",
+        factory=True,
+        host=host,
+        port=port,
+        workers=workers,
+        ssl_certfile=certificate.path if certificate else None,
+        ssl_keyfile=certificate.key_path if certificate else None,
+        access_log=False,  # it would hold addresses
+        log_level="warning",
+        proxy_headers=False,  # `rates` must see the true peer
+        server_header=False,
+        ws="none",
+        timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
+    )

@@ -1,0 +1,125 @@
+"""The benchmark page and the routes that it measures with. None of them needs a database."""
+
+import mimetypes
+from typing import Annotated, Any
+
+from fastapi import APIRouter, FastAPI, Query, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import HTMLResponse, JSONResponse, PlainTextResponse
+from fastapi.staticfiles import StaticFiles
+from pydantic import BaseModel, Field
+
+from webgemm.errors import InputError, explain
+from webgemm.gpus import BACKEND_FAMILIES, backend_family, identify_device
+from webgemm.kernels import find_kernel, kernels
+from webgemm.kernels.standalone import export_kernel
+from webgemm.model import PRECISIONS, Environment
+from webgemm.model.environment import Name
+from webgemm.model.operation import Factor
+from webgemm.model.run import MAX_PARAMS
+from webgemm.plans.planner import next_step, plans
+from webgemm.plans.protocol import PlanReply, PlanRequest
+from webgemm.plans.settings import typed_operation
+from webgemm.resources import STATIC
+from webgemm.web.measuring import ladder, profile_card
+from webgemm.web.measuring.peers import add_peers, list_peers
+from webgemm.web.templating import page
+
+router = APIRouter()
+
+
+class ShaderQuery(BaseModel):
+    kernel: Name = "tiled"
+    shape: Name
+    precision: Name = "f32"
+    set: list[Name] = Field(default=[], max_length=MAX_PARAMS, description="NAME=VALUE, once a parameter")
+    preset: Name | None = None
+    format: Name = "source"
+    alpha: Factor = 1.0
+    beta: Factor = 0.0
+    trans_a: bool = False
+    trans_b: bool = False
+
+
+class Device(BaseModel):
+    api: str
+    name: str
+    backend: str | None
+    software: bool
+    masked: bool
+
+
+@router.get("/", response_class=HTMLResponse, include_in_schema=False)
+def benchmark_page(request: Request) -> HTMLResponse:
+    return page(
+        request,
+        "benchmark.html",
+        plans=[plan for plan in plans().values() if not plan.needs_entries],
+        kernels=kernels(),
+        precisions=PRECISIONS,
+        rivals=[peer for peer in list_peers() if peer.installed],
+        storing=request.app.state.storing,
+    )
+
+
+@router.post("/api/devices")
+def name_devices(environment: Environment) -> list[Device]:
+    """The device behind each API that a browser has, WebGPU first. Nothing is stored."""
+    found = {
+        api: identify_device(environment, api) for api in ("webgpu", "webgl2") if environment.device(api)
+    }
+    return [
+        Device(
+            api=api,
+            name=gpu.name,
+            backend=BACKEND_FAMILIES.get(backend_family(gpu.backend)),
+            software=gpu.software,
+            masked=gpu.masked,
+        )
+        for api, gpu in found.items()
+    ]
+
+
+@router.post("/api/plan")
+def plan_next_step(body: PlanRequest, request: Request) -> PlanReply:
+    """The next batch of programs to check or time, given the run so far."""
+    body = getattr(request.app.state, "refine_request", lambda body: body)(body)
+    return next_step(body, getattr(request.app.state, "known_winners", lambda environment, settings: ()))
+
+
+@router.get("/api/kernels")
+def list_kernels() -> list[dict[str, Any]]:
+    """Every kernel with its parameters, constraints and presets."""
+    return [kernel.describe() for kernel in kernels().values()]
+
+
+@router.get("/api/shader", response_class=PlainTextResponse)
+def shader(query: Annotated[ShaderQuery, Query()]) -> str:
+    """One kernel, as shader source or as a standalone module."""
+    scaling = query.model_dump(include={"alpha", "beta", "trans_a", "trans_b"})
+    op = typed_operation(query.shape, query.precision, **scaling)
+    kernel = find_kernel(query.kernel)
+    params = kernel.resolve_typed(query.set, kernel.preset(query.preset) if query.preset else {})
+    return export_kernel(kernel, params, op, query.format)
+
+
+def add_measuring(app: FastAPI, *, storing: bool = True) -> None:
+    # Windows' registry can map .js to text/plain, which browsers refuse for modules.
+    mimetypes.add_type("text/javascript", ".js")
+    app.state.storing = storing
+    for routes in (router, ladder.router, profile_card.router):
+        app.include_router(routes)
+    add_peers(app)
+    app.mount("/static", StaticFiles(directory=STATIC), name="static")
+
+
+async def _refuse(request: Request, error: Exception) -> JSONResponse:
+    detail = explain(error) if isinstance(error, RequestValidationError) else str(error)
+    return JSONResponse({"detail": detail}, status_code=422)
+
+
+def measuring_app() -> FastAPI:
+    """The site without its database, for a sweep to serve to its own browser."""
+    app = FastAPI(exception_handlers={InputError: _refuse, RequestValidationError: _refuse})
+    add_measuring(app, storing=False)
+    return app

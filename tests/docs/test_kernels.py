@@ -1,0 +1,63 @@
+import re
+
+from jinja2 import ChoiceLoader, DictLoader
+
+from scripts import ladder_table
+from tests.kernels.harness import in_chromium
+from tests.plans.ladder_replay import replay
+from tests.plans.simulation import device
+from tests.support import ROOT
+from webgemm.kernels import kernels, templates
+from webgemm.kernels.families.classic.clblast_line import NAMES_OF_FORM
+from webgemm.model import Operation
+from webgemm.model.files import save_run
+from webgemm.plans.ladder_rows import LADDER
+
+TEXT = ladder_table.DOCUMENT.read_text(encoding="utf-8")
+
+
+def block(language):
+    return re.search(f"```{language}\n(.*?)```", TEXT, re.DOTALL)[1]
+
+
+def test_every_kernel_is_listed():
+    assert [name for name in kernels() if f"`{name}`" not in TEXT] == []
+
+
+def test_the_map_of_clblast_names_is_the_one_in_use():
+    rows = re.findall(r"^\| ([A-Z]+) \| (.+?) \| (.+?) \|", TEXT, re.MULTILINE)
+    for form, names in enumerate(NAMES_OF_FORM):
+        assert {name: ours[form].strip("`") for name, *ours in rows if "`" in ours[form]} == names
+
+
+def test_the_example_kernel_is_right(page, site, monkeypatch):
+    jinja = templates._ENVIRONMENT
+    added = DictLoader({"wgsl/strip.wgsl.j2": block("jinja")})
+    monkeypatch.setattr(jinja, "loader", ChoiceLoader([added, jinja.loader]))
+    module = {}
+    exec(block("python"), module)
+    (kernel,) = module["KERNELS"]
+    op = Operation(m=37, n=70, k=29, precision="f16", beta=0.5, trans_a=True)
+    in_chromium(page, site).assert_right(kernel, kernel.preset("tall"), op)
+
+
+def test_the_table_is_the_reference_run_s_and_has_every_row(tmp_path, monkeypatch):
+    document = tmp_path / "kernels.md"
+    document.write_text(TEXT, encoding="utf-8")
+    monkeypatch.setattr(ladder_table, "DOCUMENT", document)
+    ladder_table.main(ROOT / "runs" / "reference" / "h200-ladder.json")
+    assert document.read_text(encoding="utf-8") == TEXT
+    assert [listing.name for listing in LADDER if f"| {listing.name} |" not in TEXT] == []
+
+
+def test_the_script_replaces_the_table_and_nothing_else(tmp_path, monkeypatch):
+    document = tmp_path / "kernels.md"
+    document.write_text(TEXT, encoding="utf-8")
+    monkeypatch.setattr(ladder_table, "DOCUMENT", document)
+    for gflops in (4000, 8000):
+        run = replay(device(), lambda result, gflops=gflops: gflops, plan="ladder", kernels=["mygemm-7"])
+        save_run(run, tmp_path / "run.json")
+        ladder_table.main(tmp_path / "run.json")
+    written = document.read_text(encoding="utf-8")
+    assert re.findall(r"\| Step 7 \| Vector loads \| ([\d,]+) .* 112 ", written) == ["7,656"]
+    assert ladder_table.PLACE.sub("", written) == ladder_table.PLACE.sub("", TEXT)

@@ -1,0 +1,133 @@
+"""No finished trial is lost, whatever stops a sweep. Each fault here really happens."""
+
+import os
+import signal
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.headless.rig import (
+    STALL,
+    eventually,
+    finished,
+    grid_statuses,
+    on_culprit,
+    reach_culprit,
+    started,
+    swept,
+)
+from tests.support import webgemm
+from webgemm import load_run
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="finds the browser's processes in /proc")
+
+
+def alive(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
+    except OSError:
+        return False
+
+
+def chromium_processes(sweep):
+    """The sweep's own descendants that are Chromium's, with their command lines."""
+    parents, commands = {}, {}
+    for folder in Path("/proc").glob("[0-9]*"):
+        try:
+            commands[int(folder.name)] = (folder / "cmdline").read_bytes().decode(errors="replace")
+            parents[int(folder.name)] = int((folder / "stat").read_text().rpartition(") ")[2].split()[1])
+        except OSError:
+            continue
+    family = [sweep.pid]
+    for pid in family:
+        family += [child for child, parent in parents.items() if parent == pid]
+    return {
+        pid: commands[pid] for pid in family if "--headless" in commands[pid] or "--type=" in commands[pid]
+    }
+
+
+def assert_complete(folder, culprit_status, saved=()):
+    run = load_run(folder / "run.json")
+    assert grid_statuses(run) == [(1, "ok"), (2, culprit_status), (4, "ok")]
+    assert [r.samples_ms for r in run.results[: len(saved)]] == [r["samples_ms"] for r in saved]
+    assert run.winner(run.operations()[0])
+    assert not hasattr(run, "unfinished")
+    assert not (folder / "run.json.journal").exists()
+    return run
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_ctrl_c_keeps_the_trials_and_blames_nobody(tmp_path, stop):
+    with started(tmp_path, "grid.toml", wrap=STALL) as sweep:
+        saved = reach_culprit(tmp_path)
+        browsers = chromium_processes(sweep)
+        os.killpg(sweep.pid, stop)
+        stopped = finished(sweep)
+    assert stopped.returncode == 130
+    assert "--resume run.json" in stopped.stderr
+    eventually(lambda: not any(map(alive, browsers)), "the browser close")
+    partial = load_run(tmp_path / "run.json")
+    assert partial.unfinished
+    assert grid_statuses(partial) == [(1, "ok")]
+
+    assert webgemm("sweep", "--resume", "run.json", cwd=tmp_path).returncode == 0
+    assert assert_complete(tmp_path, "ok", saved).id == partial.id
+
+
+def test_resume_goes_past_the_culprit_of_kill_9(tmp_path):
+    with started(tmp_path, "grid.toml", wrap=STALL) as sweep:
+        saved = reach_culprit(tmp_path)
+        rival = webgemm("sweep", "grid.toml", "--out", "run.json", cwd=tmp_path)
+        browsers = chromium_processes(sweep)
+        sweep.kill()
+    assert (rival.returncode, "another sweep" in rival.stderr) == (2, True)
+    assert browsers
+    eventually(lambda: not any(map(alive, browsers)), "the orphaned browser close")
+    with (tmp_path / "run.json.journal").open("a") as journal:
+        journal.write('{"type": "results", "resu')
+
+    assert swept(tmp_path, "grid.toml", "--resume", wrap=STALL).returncode == 0
+    assert_complete(tmp_path, "device-lost", saved)
+
+
+@pytest.mark.parametrize("victim", ["browser", "renderer"])
+def test_a_crash_costs_one_trial(tmp_path, victim):
+    with started(tmp_path, "grid.toml", wrap=STALL) as sweep:
+        saved = reach_culprit(tmp_path)
+        for pid, command in chromium_processes(sweep).items():
+            if "--type=renderer" in command if victim == "renderer" else "--type=" not in command:
+                os.kill(pid, signal.SIGKILL)
+        done = finished(sweep)
+    assert done.returncode == 0
+    assert "fresh browser" in done.stderr
+    assert_complete(tmp_path, "device-lost", saved)
+
+
+@pytest.mark.parametrize("wrap", [on_culprit("for (;;);"), STALL], ids=["blocks the page", "never resolves"])
+def test_a_hung_compile_times_out(tmp_path, wrap):
+    assert swept(tmp_path, "grid.toml", "--trial-timeout", 8, wrap=wrap).returncode == 0
+    assert "silent for 8 s" in assert_complete(tmp_path, "timeout").results[1].reason
+
+
+def test_a_device_that_stays_lost_is_replaced_with_its_browser(tmp_path):
+    gone = on_culprit("this.destroy(); navigator.gpu.requestAdapter = async () => null;")
+    done = swept(tmp_path, "grid.toml", wrap=gone)
+    assert done.returncode == 0
+    assert "the GPU did not come back" in done.stderr
+    assert_complete(tmp_path, "device-lost")
+
+
+def test_a_lost_context_costs_one_trial(tmp_path):
+    (tmp_path / "webgl.toml").write_text("shapes = [8]\n[grid.webgl-blocked]\nrows = [1, 2, 4]")
+    lose = """{
+      const { shaderSource } = WebGL2RenderingContext.prototype;
+      WebGL2RenderingContext.prototype.shaderSource = function (shader, source) {
+        if (source.includes("rows=2")) this.getExtension("WEBGL_lose_context")?.loseContext();
+        shaderSource.call(this, shader, source);
+      };
+    }"""
+    assert swept(tmp_path, "webgl.toml", wrap=lose).returncode == 0
+    results = load_run(tmp_path / "run.json").results
+    assert [result.status for result in results[:3]] == ["ok", "device-lost", "ok"]
+    assert results[-1].published
