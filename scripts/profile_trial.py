@@ -83,7 +83,7 @@ def comparisons(
 def _headline(run: Run, name: str) -> float:
     probe = next(probe for probe in run.probes if probe.name == name and not probe.params)
     if probe.value is None:
-        sys.exit(f"{name} was not measured: {(probe.model_extra or {}).get('reason')}")
+        sys.exit(f"{name} was not measured: {probe.reason}")
     return probe.value
 
 
@@ -112,7 +112,7 @@ def main() -> int:
         "rated_tflops": options.peak_tflops,
         "sm_clock_mhz": {"median": clock_mhz, "lowest": min(clocks), "highest": max(clocks)},
         "torch_copy_gbs": copy_gbs,
-        "seconds": [round(sum((p.model_extra or {})["spent_s"] for p in run.probes), 1) for run in runs],
+        "seconds": [round(sum(p.spent_s or 0 for p in run.probes), 1) for run in runs],
         "values": values,
         "comparisons": (rows := comparisons(values, 1000 * options.peak_tflops, copy_gbs, clock_mhz)),
     }

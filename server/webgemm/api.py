@@ -8,7 +8,7 @@ from webgemm.errors import ExitStatus, InputError
 from webgemm.headless.hardware import NoHardwareError
 from webgemm.kernels import find_kernel
 from webgemm.kernels.standalone import export_kernel
-from webgemm.model import Operation, Result, Run, Shape
+from webgemm.model import Operation, Result, Run, Shape, Variant
 from webgemm.model.files import load_run, save_run
 from webgemm.plans.settings import typed_operation
 from webgemm.reports.compare.gate import Comparison
@@ -41,6 +41,11 @@ def _shape_text(shape: ShapeLike) -> str:
 
 def _names(names: Sequence[str]) -> list[str]:
     return [names] if isinstance(names, str) else list(names)
+
+
+def _variant(keywords: Mapping[str, object]) -> dict[str, object]:
+    """Raises KeyError if a function lacks a keyword for one of the operation's fields."""
+    return {name: keywords[name] for name in Variant.model_fields}
 
 
 def sweep(
@@ -79,14 +84,7 @@ def sweep(
         "shapes": [_shape_text(shape) for shape in ([shapes] if isinstance(shapes, str) else shapes)],
         "kernels": _names(kernels),
         "precisions": _names(precisions),
-        **{
-            "budget": budget,
-            "seed": seed,
-            "alpha": alpha,
-            "beta": beta,
-            "trans_a": trans_a,
-            "trans_b": trans_b,
-        },
+        **{"budget": budget, "seed": seed, **_variant(locals())},
         **{"peers": peers, "native": native, "repeat": repeat, "require_hardware": require_hardware},
     }
     job = make_job(
@@ -113,8 +111,6 @@ def render_kernel(
     trans_b: bool = False,
 ) -> str:
     """A kernel's text, as `webgemm shader` prints it. Parameters that are left out take their defaults."""
-    op = typed_operation(
-        _shape_text(shape), precision, alpha=alpha, beta=beta, trans_a=trans_a, trans_b=trans_b
-    )
+    op = typed_operation(_shape_text(shape), precision, **_variant(locals()))
     family = find_kernel(kernel)
     return export_kernel(family, family.resolve(params or {}), op, format)

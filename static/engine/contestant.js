@@ -93,7 +93,7 @@ export class Contestant {
     const start = performance.now();
     const problem = await this.#bench.problem(this.result);
     const error = await this.#unlessHung(
-      problem.verify(/** @type {Job} */ (this.#job), this.#trial.allowed_error),
+      problem.verify(/** @type {Job} */ (this.#job), this.#trial.problem.allowed_error),
     );
     this.result.error = Math.max(error, this.result.error ?? 0);
     this.result.check_s = Math.round(performance.now() - start) / 1000;

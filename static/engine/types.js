@@ -53,7 +53,7 @@
  *   `module` exports `open(program)`, which resolves to an Executor.
  * @typedef {WebGpuProgram | WebGlProgram | LibraryProgram} Program
  *
- * @typedef {{ result: Result, allowed_error: number, program: Program | null }} Trial
+ * @typedef {{ result: Result, problem: { allowed_error: number }, program: Program | null }} Trial
  *   A trial with no program is one that the server has already found unsupported.
  * @typedef {{ name: string, params: Params, value: number | null, unit: string, [more: string]: any }} Probe
  * @typedef {{ probe: Probe, module: string, options: Record<string, any> }} ProbeTask

@@ -142,4 +142,4 @@ def test_f16_is_right_on_a_device_that_has_it(installed, tmp_path):
     )
     assert done.returncode == 0, done.stderr[-2000:]
     for made, found in zip(trials, json.loads(done.stdout.splitlines()[-1]), strict=True):
-        assert 1e-5 < found.get("error", 0) < made["allowed_error"], (made["result"], found)
+        assert 1e-5 < found.get("error", 0) < made["problem"]["allowed_error"], (made["result"], found)

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any, Literal
-from urllib.parse import urlencode
 
 import sqlalchemy as sa
 
@@ -14,11 +13,12 @@ from webgemm.advice.evidence import Contender, distance, fault_counts, is_suspec
 from webgemm.errors import InputError
 from webgemm.gpus import Identity, backend_family, identify_device
 from webgemm.kernels import Kernel, kernels
+from webgemm.kernels.address import shader_url
 from webgemm.kernels.declaration import Setting
 from webgemm.model import Environment, Operation, Params
 from webgemm.store import Store
 from webgemm.store.derive import operation_of
-from webgemm.store.schema import summaries
+from webgemm.store.schema import OPERATION_COLUMNS, summaries
 from webgemm.store.settings import read_setting, setting_key
 from webgemm.store.summaries import QUORUM, settings_of
 
@@ -27,7 +27,7 @@ Match = Literal["model", "architecture", "vendor", "default"]
 _OPERATIONS_TRIED = 4
 DEVICES_ASKED = 30
 _OPERATIONS_WEIGHED = 2000
-_OPERATION_COLUMNS = [summaries.c[name] for name in Operation.model_fields]
+_OPERATION_COLUMNS = [summaries.c[name] for name in OPERATION_COLUMNS]
 _COMMONEST_OPERATIONS = (
     sa.select(*_OPERATION_COLUMNS)
     .group_by(*_OPERATION_COLUMNS)
@@ -84,14 +84,6 @@ class Recommendation:
     evidence: Evidence | None
 
 
-def shader_url(kernel: str, params: Params, op: Operation) -> str:
-    query: list[tuple[str, object]] = [("kernel", kernel), ("shape", op.shape), ("precision", op.precision)]
-    for name in ("alpha", "beta", "trans_a", "trans_b"):
-        if getattr(op, name) != Operation.model_fields[name].default:
-            query.append((name, str(getattr(op, name)).lower()))
-    return "/api/shader?" + urlencode(query + [("set", f"{name}={value}") for name, value in params.items()])
-
-
 def scopes(identity: Identity) -> Iterator[tuple[Match, dict[str, Any]]]:
     """Ever wider groups of devices. Software is never grouped with hardware."""
     if not identity.masked:
@@ -116,7 +108,9 @@ def _nearest_rows(store: Store, caller: Caller, op: Operation) -> Iterator[tuple
             scope["flagged"] = False
         for narrowed in ([{**scope, "backend": backend}] if backend else []) + [scope]:
             measured = store.rows(_COMMONEST_OPERATIONS.filter_by(**narrowed))
-            nearest = sorted(measured, key=lambda row: (distance(op, row), -row.m * row.n * row.k, *row))
+            nearest = sorted(
+                measured, key=lambda row: (distance(op, operation_of(row)), -row.m * row.n * row.k, *row)
+            )
             for near in nearest[:_OPERATIONS_TRIED]:
                 query = sa.select(summaries).filter_by(**narrowed | near._asdict())
                 query = query.order_by(summaries.c.runs.desc(), summaries.c.cell).limit(DEVICES_ASKED)

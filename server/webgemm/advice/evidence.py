@@ -22,10 +22,10 @@ TRANSPOSE_DISTANCE = 4.0
 FACTOR_DISTANCE = 0.01
 
 
-def distance(wanted: Operation, measured: Any) -> float:
+def distance(wanted: Operation, measured: Operation) -> float:
     """How unlike two operations of one precision are."""
     sizes = sum(abs(math.log2(getattr(wanted, size) / getattr(measured, size))) for size in "mnk")
-    transposes = (wanted.trans_a != measured.trans_a) + (wanted.trans_b != measured.trans_b)
+    transposes = sum(wanted.tensors()[x].transposed != measured.tensors()[x].transposed for x in "ab")
     factors = (wanted.alpha != measured.alpha) + (wanted.beta != measured.beta)
     return float(sizes + TRANSPOSE_DISTANCE * transposes + FACTOR_DISTANCE * factors)
 

@@ -8,13 +8,14 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from webgemm.advice.best import shader_url
 from webgemm.advice.evidence import distance, fault_counts, is_suspect
 from webgemm.crowd.figures import FIGURE_COLUMNS, Figure, figure_of
 from webgemm.gpus import identify
+from webgemm.kernels.address import shader_url
 from webgemm.kernels.families.tiled_starts import PANEL
 from webgemm.model import Environment, Operation, Params
 from webgemm.store import Store
+from webgemm.store.derive import operation_of
 from webgemm.store.schema import summaries
 from webgemm.store.settings import preset_name, read_setting
 from webgemm.store.summaries import settings_of, shares_of
@@ -70,7 +71,8 @@ def _row_for(store: Store, gpu: str, api: str, op: Operation, backend: str | Non
     """The GPU's nearest summary, preferring one with the panel in it; None if it has no data."""
     query = sa.select(*FIGURE_COLUMNS).filter_by(gpu=gpu, api=api, precision=op.precision, flagged=False)
     cells = sorted(
-        store.rows(query), key=lambda r: (backend not in (None, r.backend), distance(op, r), -r.runs, r.cell)
+        store.rows(query),
+        key=lambda r: (backend not in (None, r.backend), distance(op, operation_of(r)), -r.runs, r.cell),
     )
     nearest = None
     for cell in cells[:_OPERATIONS_TRIED]:

@@ -16,7 +16,7 @@ from webgemm.kernels.declaration import Setting
 from webgemm.model import CORE_LIMITS, PRECISIONS, Environment, Operation, Precision, WebGpu
 from webgemm.store import Store
 from webgemm.store.derive import identity_of, operation_of
-from webgemm.store.schema import faults, summaries
+from webgemm.store.schema import OPERATION_COLUMNS, faults, summaries
 from webgemm.store.settings import read_setting, setting_key
 
 TABLE_FORMAT = 1
@@ -115,7 +115,7 @@ def offline_table(store: Store) -> dict[str, Any]:
         wrong[setting][gpu] = count
 
     settings, groups = _Settings(), defaultdict(list)
-    together = ["vendor", *Operation.model_fields]
+    together = ["vendor", *OPERATION_COLUMNS]
     query = sa.select(summaries).filter_by(api="webgpu", software=False, flagged=False).order_by(*together)
     with store.database.read() as connection:
         rows = connection.execution_options(yield_per=500).execute(query)

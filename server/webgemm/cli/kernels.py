@@ -3,13 +3,13 @@
 import json
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from rich.console import Console
 from rich.table import Table
 
-from webgemm.cli.options import Alpha, Beta, TransA, TransB
+from webgemm.cli.options import with_variant_flags
 from webgemm.errors import InputError, choose, quoted
 from webgemm.kernels import find_kernel, kernels
 from webgemm.kernels.families.classic.clblast_line import (
@@ -93,6 +93,7 @@ def _clblast_setting(kernel: str | None, pasted: list[str]) -> ClblastSetting | 
     return setting
 
 
+@with_variant_flags
 def shader(
     shape: Annotated[str, typer.Option(help="MxNxK, or one size for a cube.")],
     words: Annotated[
@@ -107,10 +108,8 @@ def shader(
     preset: Annotated[str | None, typer.Option(help="Start from one of the kernel's presets.")] = None,
     run: Annotated[Path | None, typer.Option("--from", help="Start from this run file's winner.")] = None,
     form: Annotated[str, typer.Option("--format", help=f"One of: {', '.join(FORMATS)}.")] = "source",
-    alpha: Alpha = 1.0,
-    beta: Beta = 0.0,
-    trans_a: TransA = False,
-    trans_b: TransB = False,
+    *,
+    variant: dict[str, Any],
 ) -> None:
     """Print a kernel: as shader source, as a standalone module, or as GLSL ES compute."""
     if run and preset:
@@ -122,7 +121,7 @@ def shader(
         kernel, precision = clblast.kernel, precision or clblast.precision
 
     precision = "f32" if precision is None else precision
-    op = typed_operation(shape, precision, alpha=alpha, beta=beta, trans_a=trans_a, trans_b=trans_b)
+    op = typed_operation(shape, precision, **variant)
     form = choose("format", form, FORMATS)
     winner = _winner(run, op, kernel and find_kernel(kernel).name) if run else None
     usual = GLSL_KERNELS[-1] if form == "glsl" else "tiled"

@@ -1,13 +1,14 @@
 """Options that several commands take."""
 
-from typing import Annotated
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Annotated, Any, get_args
 
 import typer
+from pydantic.fields import FieldInfo
 
-Alpha = Annotated[float, typer.Option(help="C = alpha * op(A) * op(B) + beta * C.")]
-Beta = Annotated[float, typer.Option(help="The factor on the old C.")]
-TransA = Annotated[bool, typer.Option("--trans-a", help="A is stored K by M.")]
-TransB = Annotated[bool, typer.Option("--trans-b", help="B is stored N by K.")]
+from webgemm.model import Variant
 
 Browser = Annotated[
     str | None,
@@ -20,3 +21,28 @@ VisitorFlags = Annotated[
 RequireHardware = Annotated[
     bool, typer.Option("--require-hardware", help="Exit with 4 if an API is missing or runs in software.")
 ]
+
+
+def _flag(name: str, field: FieldInfo) -> inspect.Parameter:
+    switch = field.annotation is bool
+    # The model judges a choice, so that every door refuses a wrong one in the same words.
+    kind: Any = str if get_args(field.annotation) else field.annotation
+    usual = not switch and str(field.default).removesuffix(".0")
+    option = typer.Option(f"--{name.replace('_', '-')}", help=field.description, show_default=usual)
+    annotation = Annotated[kind | None, option]
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+
+
+def with_variant_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """Gives a command a flag for each field of a `Variant`. Those that are typed arrive in its `variant`."""
+
+    @functools.wraps(command)
+    def gathered(**given: Any) -> None:
+        typed = {name: given.pop(name) for name in Variant.model_fields}
+        command(**given, variant={name: value for name, value in typed.items() if value is not None})
+
+    own = [param for param in inspect.signature(command).parameters.values() if param.name != "variant"]
+    params = [*own, *(_flag(name, field) for name, field in Variant.model_fields.items())]
+    gathered.__signature__ = inspect.Signature(params)  # type: ignore[attr-defined]
+    gathered.__annotations__ = {param.name: param.annotation for param in params}
+    return gathered

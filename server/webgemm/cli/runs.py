@@ -130,7 +130,7 @@ def share(run: Run, path: Path, url: str) -> None:
 def upload(run: RunFile, url: Annotated[str, typer.Argument(help="A webgemm server's address.")]) -> None:
     """Send a run file to a server."""
     loaded = load_run(run)
-    if getattr(loaded, "unfinished", False):
+    if loaded.unfinished:
         raise InputError(f"{run} is unfinished; run `webgemm sweep --resume {run}` first")
     share(loaded, run, url)
 

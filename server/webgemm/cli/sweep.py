@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from webgemm.cli.options import Browser, Flags, RequireHardware, TransA, TransB, VisitorFlags
+from webgemm.cli.options import Browser, Flags, RequireHardware, VisitorFlags, with_variant_flags
 from webgemm.cli.runs import share
 from webgemm.cli.terminal import LiveProgress, fail, print_tables, say
 from webgemm.errors import ExitStatus, InputError
@@ -38,6 +38,7 @@ def _stop_on_signals() -> None:
     signal.signal(signal.SIGTERM, lambda number, frame: signal.raise_signal(signal.SIGINT))
 
 
+@with_variant_flags
 def sweep(
     file: Annotated[
         Path | None, typer.Argument(help="A TOML file of options and grids; with --resume, the run file.")
@@ -50,10 +51,6 @@ def sweep(
     precision: Annotated[list[str] | None, _option("f32, f16 or f16acc; repeatable.")] = None,
     budget: Annotated[float | None, _option("Seconds for each shape and precision.")] = None,
     seed: Annotated[int | None, _option("Fixes the inputs and the search's choices.")] = None,
-    alpha: Annotated[float | None, _option("C = alpha * op(A) * op(B) + beta * C.", default="1")] = None,
-    beta: Annotated[float | None, _option("The factor on the old C.", default="0")] = None,
-    trans_a: TransA = False,
-    trans_b: TransB = False,
     peers: Annotated[bool, _option("Also time the rival libraries.", "--peers")] = False,
     native: Annotated[bool, _option("Also time PyTorch's matmul.", "--native")] = False,
     like: Annotated[Path | None, _option("Time exactly this run file's kernels again.")] = None,
@@ -70,6 +67,8 @@ def sweep(
         float | None,
         _option("Replace a browser that is silent this many seconds.", default="180, or the budget"),
     ] = None,
+    *,
+    variant: dict[str, Any],
 ) -> None:
     """Run a plan in headless Chromium and write a run file."""
     from webgemm.headless.browser import choose_flags
@@ -90,14 +89,7 @@ def sweep(
 
         upload_address(upload)
     asked: dict[str, Any] = {"plan": plan, "shapes": shape, "kernels": kernel, "precisions": precision}
-    asked |= {
-        "budget": budget,
-        "seed": seed,
-        "alpha": alpha,
-        "beta": beta,
-        "trans_a": trans_a,
-        "trans_b": trans_b,
-    }
+    asked |= {"budget": budget, "seed": seed, **variant}
     asked |= {"peers": peers, "native": native, "repeat": repeat, "require_hardware": require_hardware}
     chosen_flags = choose_flags(flags or [], visitor=visitor_flags)
     job = make_job(asked, flags=chosen_flags, file=file, like=like, shard=shard, notice=say)

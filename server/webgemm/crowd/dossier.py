@@ -7,10 +7,10 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from webgemm.advice.best import shader_url
 from webgemm.advice.evidence import fault_counts, is_suspect
 from webgemm.crowd.figures import Figure, figure_of
 from webgemm.gpus import Identity
+from webgemm.kernels.address import shader_url
 from webgemm.model import Params
 from webgemm.store import Store
 from webgemm.store.derive import identity_of, operation_of

@@ -5,7 +5,7 @@ from typing import Any
 
 from webgemm.errors import choose
 from webgemm.gpus import BACKEND_FAMILIES, backend_family
-from webgemm.store.derive import identity_of
+from webgemm.store.derive import identity_of, operation_of
 from webgemm.store.schema import summaries
 from webgemm.store.summaries import QUORUM
 
@@ -41,7 +41,6 @@ class Figure:
 
 def figure_of(row: Any) -> Figure:
     identity = identity_of(row)
-    variant = [f"alpha={row.alpha:g}"] * (row.alpha != 1) + [f"beta={row.beta:g}"] * (row.beta != 0)
     return Figure(
         gpu=row.gpu,
         name=identity.name,
@@ -49,7 +48,7 @@ def figure_of(row: Any) -> Figure:
         api=row.api,
         precision=row.precision,
         shape=f"{row.m}x{row.n}x{row.k}",
-        variant=" ".join(variant + ["trans-a"] * row.trans_a + ["trans-b"] * row.trans_b),
+        variant=" ".join(operation_of(row).variant_words()),
         flagged=row.flagged,
         runs=row.runs,
         thin=row.runs < QUORUM,

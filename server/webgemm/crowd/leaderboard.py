@@ -10,11 +10,10 @@ from webgemm.crowd.figures import FIGURE_COLUMNS, SELF_REPORTED, Figure, figure_
 from webgemm.gpus.identity import slugify
 from webgemm.model import Precision, Shape
 from webgemm.store import Store
-from webgemm.store.schema import summaries
+from webgemm.store.schema import PLAIN, summaries
 
 _SHAPES_OFFERED = 24
 
-_PLAIN = (summaries.c.alpha == 1, summaries.c.beta == 0, ~summaries.c.trans_a, ~summaries.c.trans_b)
 _ORDINARY = ~summaries.c.flagged & ~summaries.c.software
 _SECTIONS = {
     "rows": _ORDINARY & (summaries.c.model != ""),
@@ -63,7 +62,7 @@ def leaderboard(store: Store, filters: Filters) -> Leaderboard:
     store.refresh(api=filters.api, precision=filters.precision)
     query = sa.select(*FIGURE_COLUMNS).filter_by(api=filters.api, precision=filters.precision)
     if filters.shape:
-        query = query.filter_by(**filters.shape.model_dump()).where(*_PLAIN)
+        query = query.filter_by(**filters.shape.model_dump(), variant=PLAIN)
     else:
         query = query.filter_by(headline=True)
     if filters.backend:

@@ -9,7 +9,7 @@ from typing import Any
 from pydantic_core import from_json, to_json
 
 from webgemm.gpus import identify_device
-from webgemm.model import Environment
+from webgemm.model import BLAS_FIELDS, Environment
 
 LICENCE_URL = "https://creativecommons.org/publicdomain/zero/1.0/"
 
@@ -18,7 +18,7 @@ _CHUNK_BYTES = 1 << 17
 DEVICE_COLUMNS = ("gpu", "vendor", "model", "architecture", "backend", "software", "masked")
 TEXT_COLUMNS = ("kernel", "api", "precision", "status")
 JSON_COLUMNS = (
-    *("m", "n", "k", "alpha", "beta", "trans_a", "trans_b"),
+    *("m", "n", "k", *BLAS_FIELDS),
     *("final", "gflops", "error", "params", "samples_ms"),
 )
 COLUMNS = ("run_id", "plan", "position", *DEVICE_COLUMNS, *TEXT_COLUMNS, *JSON_COLUMNS, "more", "run")

@@ -5,7 +5,8 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from webgemm.model import NATIVE, Operation, Result
+from webgemm.model import BLAS_FIELDS, NATIVE, Operation, Result, Tensor
+from webgemm.model.tensors import F16
 
 _ROUNDS = 15
 _WARM_UP_ROUNDS = 3
@@ -44,17 +45,19 @@ def _batch_timer(torch: Any, device: str, product: Callable[[], object]) -> Call
 
 
 def _measure(torch: Any, op: Operation, sample_s: float) -> dict[str, Any]:
+    if reason := op.lacking("the native product", BLAS_FIELDS):
+        return {"status": "unsupported", "reason": reason}
     device, device_name = _device(torch)
     torch.backends.cuda.matmul.allow_tf32 = False
-    torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = op.precision == "f16acc"
+    torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = op.arithmetic.sums == F16
     seeded = torch.Generator().manual_seed(1)
 
-    def matrix(rows: int, columns: int, transposed: bool = False) -> Any:
-        values = torch.rand((columns, rows) if transposed else (rows, columns), generator=seeded) * 2 - 1
-        stored = values.to(device, torch.float32 if op.precision == "f32" else torch.float16)
-        return stored.T if transposed else stored
+    def matrix(tensor: Tensor) -> Any:
+        values = torch.rand((tensor.rows, tensor.columns), generator=seeded) * 2 - 1
+        stored = values.to(device, torch.float16 if tensor.format == F16 else torch.float32)
+        return stored.T if tensor.transposed else stored
 
-    a, b, start = matrix(op.m, op.k, op.trans_a), matrix(op.k, op.n, op.trans_b), matrix(op.m, op.n)
+    a, b, start = (matrix(op.tensors()[name]) for name in "abc")
     c = start.clone()
 
     def product() -> None:
@@ -95,4 +98,4 @@ def native_result(op: Operation, sample_s: float = _SHORTEST_SAMPLE_S) -> Result
         found = {"status": "unsupported", "reason": "PyTorch is not installed"}
     except RuntimeError as error:
         found = {"status": "unsupported", "reason": str(error).partition("\n")[0][:500]}
-    return Result(**op.model_dump(), kernel=NATIVE, api="native", final=True, stage="final", **found)
+    return Result(operation=op, kernel=NATIVE, api="native", final=True, stage="final", **found)

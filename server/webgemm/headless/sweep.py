@@ -146,7 +146,7 @@ class Sweep:
         for op in run.operations() if self.journal.job.native else ():
             if winner := run.winner(op):
                 self.watcher.step(f"Timing PyTorch at {op}", 0.99)
-                run.results.append(native_result(op, getattr(winner, "sample_s", None) or 0))
+                run.results.append(native_result(op, winner.sample_s or 0))
         return run
 
 

@@ -17,17 +17,10 @@ from webgemm.model import (
     WebGlProgram,
     WebGpuProgram,
 )
+from webgemm.model.tensors import BUFFER_ALIGNMENT, F16, ceil_div, round_up
 
 GROUPS_PER_ROW = 65535
 """WebGPU's least `maxComputeWorkgroupsPerDimension`; longer dispatches fold into rows of this length."""
-
-
-def ceil_div(count: int, size: int) -> int:
-    return -(-count // size)
-
-
-def round_up(count: int, size: int) -> int:
-    return ceil_div(count, size) * size
 
 
 def folded(groups: int) -> tuple[int, int]:
@@ -91,11 +84,10 @@ class ComputeBlueprint(Blueprint):
     buffers: Mapping[str, int] = field(default_factory=dict)
 
     def required_features(self, op: Operation) -> list[str]:
-        return sorted({*self.features, *(["shader-f16"] if op.precision == "f16acc" else [])})
+        return sorted({*self.features, *(["shader-f16"] if op.arithmetic.sums == F16 else [])})
 
     def required_limits(self, op: Operation) -> dict[str, int]:
-        matrix = max(op.m * op.k, op.k * op.n, op.m * op.n) * op.element_bytes
-        largest = round_up(max([matrix, *self.buffers.values()]), 16)
+        largest = round_up(max([op.largest_tensor_bytes, *self.buffers.values()]), BUFFER_ALIGNMENT)
         threads = max(step.threads for step in self.passes)
         limits = {
             "maxStorageBufferBindingSize": largest,
@@ -109,9 +101,10 @@ class ComputeBlueprint(Blueprint):
 
     def render(self, kernel: str, params: Params, op: Operation) -> WebGpuProgram:
         return WebGpuProgram(
+            tensors=dict(op.tensors()),
             features=self.required_features(op),
             limits=self.required_limits(op),
-            buffers={name: round_up(size, 16) for name, size in self.buffers.items()},
+            buffers={name: round_up(size, BUFFER_ALIGNMENT) for name, size in self.buffers.items()},
             textures=dict(self.textures),
             passes=[
                 ComputePass(
@@ -120,6 +113,7 @@ class ComputeBlueprint(Blueprint):
                     preparation=step.preparation,
                     bindings=list(step.bindings),
                     groups=step.groups,
+                    workgroups=folded(step.groups),
                 )
                 for step in self.passes
             ],
@@ -131,12 +125,10 @@ class DrawBlueprint(Blueprint):
     passes: Sequence[Draw]
 
     def required_features(self, op: Operation) -> list[str]:
-        return ["render-f32" if op.precision == "f32" else "render-f16", *self.features]
+        return [f"render-{op.arithmetic.stored.name}", *self.features]
 
     def required_limits(self, op: Operation) -> dict[str, int]:
-        a = (op.k, op.m) if op.trans_a else (op.m, op.k)
-        b = (op.n, op.k) if op.trans_b else (op.k, op.n)
-        sides = [max(rows, ceil_div(columns, 4)) for rows, columns in (a, b, (op.m, op.n))]
+        sides = [max(tensor.rows, ceil_div(tensor.columns, 4)) for tensor in op.tensors().values()]
         limits = {
             "MAX_TEXTURE_SIZE": max(*sides, self._longest_texture_side()),
             "MAX_DRAW_BUFFERS": max(len(step.targets) for step in self.passes),
@@ -148,6 +140,7 @@ class DrawBlueprint(Blueprint):
 
     def render(self, kernel: str, params: Params, op: Operation) -> WebGlProgram:
         return WebGlProgram(
+            tensors=dict(op.tensors()),
             features=self.required_features(op),
             limits=self.required_limits(op),
             textures=dict(self.textures),

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from webgemm.errors import InputError, choose, quoted
 from webgemm.kernels.blueprint import Blueprint
-from webgemm.model import CORE_LIMITS, Environment, Operation, Params, Precision, Program, Value
+from webgemm.model import BLAS_FIELDS, CORE_LIMITS, Environment, Operation, Params, Precision, Program, Value
 
 Setting = SimpleNamespace
 """A value for each parameter, read as attributes: `p.tile_m`."""
@@ -61,6 +61,8 @@ class Kernel:
     role: Literal["baseline", "contender", "classic"] = "contender"
     """A baseline is timed but not searched; a classic is tried once the contenders have had their turn."""
     credit: str = ""
+    implements: tuple[str, ...] = BLAS_FIELDS
+    """The fields of a variant that its shaders heed. It refuses an operation that uses any other."""
 
     @cached_property
     def space(self) -> dict[str, tuple[Value, ...]]:
@@ -123,8 +125,8 @@ class Kernel:
 
     def obstacle(self, params: Params, op: Operation, environment: Environment) -> str | None:
         """Why a valid setting cannot run on this device, if it cannot."""
-        if op.precision not in self.precisions:
-            return self._no_such_precision(op)
+        if reason := self.refusal(op):
+            return reason
         device = environment.device(self.api)
         if device is None:
             return environment.missing.get(self.api, f"this browser has no {self.api}")
@@ -141,9 +143,12 @@ class Kernel:
         return None
 
     def render(self, params: Params, op: Operation) -> Program:
-        if op.precision not in self.precisions:
-            raise InputError(self._no_such_precision(op))
+        if reason := self.refusal(op):
+            raise InputError(reason)
         return self.blueprint(Setting(**params), op).render(self.name, params, op)
 
-    def _no_such_precision(self, op: Operation) -> str:
-        return f"{self.name} has no {op.precision} form; it has {', '.join(self.precisions)}"
+    def refusal(self, op: Operation) -> str | None:
+        """Why no setting of this kernel computes the operation, if none does."""
+        if op.precision not in self.precisions:
+            return f"{self.name} has no {op.precision} form; it has {', '.join(self.precisions)}"
+        return op.lacking(self.name, self.implements)

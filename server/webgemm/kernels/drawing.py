@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 
-from webgemm.kernels.blueprint import Draw, ceil_div
+from webgemm.kernels.blueprint import Draw
 from webgemm.kernels.operands import Operand
 from webgemm.model import Operation, Texture
+from webgemm.model.tensors import ceil_div
 
 
 def stored_format(op: Operation) -> str:

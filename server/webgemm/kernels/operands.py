@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 
-from webgemm.kernels.blueprint import Dispatch, ceil_div, round_up
+from webgemm.kernels.blueprint import Dispatch
 from webgemm.model import Operation
+from webgemm.model.tensors import ceil_div, round_up
 
 _HELPER_THREADS = 128
 # A repacking workgroup moves this many 4x4 blocks across and down, so reads and writes both come in runs.

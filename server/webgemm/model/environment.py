@@ -2,7 +2,9 @@
 
 from typing import Annotated
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field, StrictFloat
+
+from webgemm.model.keeping import Note, Open
 
 Name = Annotated[str, Field(max_length=100)]
 Text = Annotated[str, Field(max_length=1000)]
@@ -19,12 +21,6 @@ CORE_LIMITS = {
 """What every WebGPU device grants, of the limits that kernels can meet."""
 
 
-class Open(BaseModel):
-    """Keeps fields that it does not know, so that nothing a file holds is lost."""
-
-    model_config = ConfigDict(extra="allow")
-
-
 class MatrixConfig(Open):
     """One entry of `adapter.info.subgroupMatrixConfigs`."""
 
@@ -35,7 +31,12 @@ class MatrixConfig(Open):
     k: int
 
 
-class WebGpu(Open):
+class _Device(Open):
+    idle_ms: Note[StrictFloat] = Field(default=None, description="a round trip to the GPU with no work in it")
+    clock_step_ms: Note[StrictFloat] = Field(default=None, description="the wall clock's smallest move")
+
+
+class WebGpu(_Device):
     vendor: Text | None = ""
     architecture: Text | None = ""
     device: Text | None = ""
@@ -48,7 +49,7 @@ class WebGpu(Open):
     matrix_configs: list[MatrixConfig] = Field(default=[], max_length=200)
 
 
-class WebGl(Open):
+class WebGl(_Device):
     renderer: Text | None = ""
     vendor: Text | None = ""
     software: bool = False

@@ -1,12 +1,38 @@
 """A rendered kernel, as the data that a browser's executor runs.
 
-The resources `a`, `b` and `c` are the caller's matrices; a program declares only its scratch.
+A program's `tensors` are the caller's arrays; its buffers and textures are its own scratch.
 """
 
 import hashlib
 from typing import Any, Literal
 
 from pydantic import BaseModel
+
+from webgemm.model.operation import Operation
+from webgemm.model.tensors import Tensor
+
+
+class Problem(BaseModel):
+    """All that a browser needs to make inputs for an operation, and to judge an answer."""
+
+    key: str
+    """Equal for problems that have the same inputs and the same right answer."""
+    operation: Operation
+    tensors: dict[str, Tensor]
+    flops: int
+    allowed_error: float
+    typical_norm: float
+
+    @staticmethod
+    def of(op: Operation) -> "Problem":
+        return Problem(
+            key=" ".join([str(op.shape), op.arithmetic.stored.name, *op.variant_words("")]),
+            operation=op,
+            tensors=dict(op.tensors()),
+            flops=op.flops,
+            allowed_error=op.allowed_error,
+            typical_norm=op.typical_norm,
+        )
 
 
 class Texture(BaseModel):
@@ -27,6 +53,8 @@ class ComputePass(_Pass):
 
     bindings: list[str]
     groups: int
+    workgroups: tuple[int, ...]
+    """The arguments of `dispatchWorkgroups`, which launch at least `groups` of them."""
 
 
 class UniformBlocks(BaseModel):
@@ -48,6 +76,7 @@ class DrawPass(_Pass):
 
 
 class _Program(BaseModel):
+    tensors: dict[str, Tensor]
     features: list[str] = []
     limits: dict[str, int] = {}
     textures: dict[str, Texture] = {}
@@ -56,6 +85,8 @@ class _Program(BaseModel):
 class WebGpuProgram(_Program):
     api: Literal["webgpu"] = "webgpu"
     buffers: dict[str, int] = {}
+    uniforms: dict[str, list[int]] = {}
+    """Uniform blocks that passes may bind, as 32-bit words."""
     passes: list[ComputePass]
 
 

@@ -1,88 +1,18 @@
 """The run file, which the page, the sweep, the upload and the dump all use."""
 
-import statistics
-from typing import Annotated, Any, Literal, Self
+from typing import Any
 from uuid import UUID
 
-from pydantic import ConfigDict, Field, field_validator, model_validator
+from pydantic import Field, StrictBool, StrictFloat, StrictStr, field_validator
 
-from webgemm.model.environment import Environment, Name, Open, Text
+from webgemm.model.environment import Environment, Name
+from webgemm.model.keeping import Note, Open
 from webgemm.model.operation import Operation
-from webgemm.stats import median_interval
+from webgemm.model.result import Api, Finite, Result, StoredParams
 
 FORMAT = 1
-METHOD_VERSION = 1
-"""Raised when a change to checking or timing makes new figures unlike old ones."""
-
-NATIVE = "native"
-RIVALS = ("tfjs-webgpu", "tfjs-webgl", "onnxruntime", "jax-js")
-
 MAX_RESULTS = 20_000
 MAX_PROBES = 5_000
-MAX_SAMPLES = 2_000
-MAX_PARAMS = 64
-
-Api = Literal["webgpu", "webgl2", "native"]
-Status = Literal["ok", "wrong", "unsupported", "compile-error", "timeout", "device-lost"]
-Value = int | str
-Params = dict[str, Value]
-
-Finite = Annotated[float, Field(allow_inf_nan=False)]
-Milliseconds = Annotated[float, Field(ge=1e-30, le=1e30)]
-StoredParams = Annotated[dict[Name, bool | int | Finite | Name | None], Field(max_length=MAX_PARAMS)]
-
-
-class Result(Operation):
-    """One kernel setting on one operation. The GFLOPS fields always come from the samples."""
-
-    model_config = ConfigDict(extra="allow", frozen=False)
-
-    kernel: Name
-    api: Api
-    params: StoredParams = {}
-    kernel_version: int | Name = 1
-    method_version: int | Name = METHOD_VERSION
-    status: Status
-    reason: Annotated[str, Field(max_length=2000)] | None = None
-    final: bool = False
-    samples_ms: list[Milliseconds] = Field(default=[], max_length=MAX_SAMPLES)
-    gflops: float | None = None
-    gflops_low: float | None = None
-    gflops_high: float | None = None
-    error: Finite | None = None
-    timer: Name | None = None
-    shader_hash: Name | None = None
-    part: Text | None = Field(default=None, description="results of one part were asked for together")
-    stage: Name | None = Field(default=None, description="why the plan asked: panel, search, drift, final...")
-    label: Annotated[str, Field(max_length=200)] | None = Field(default=None, description="a preset's name")
-    features: list[Name] = Field(default=[], max_length=20, description="device features the kernel needs")
-    kernel_only_ms: Milliseconds | None = Field(default=None, description="without preparation passes")
-
-    @model_validator(mode="after")
-    def _rate_the_samples(self) -> Self:
-        self.gflops = self.gflops_low = self.gflops_high = None
-        if self.median_ms is not None:
-            fastest, slowest = median_interval(self.samples_ms)
-            self.gflops, self.gflops_low, self.gflops_high = (
-                self.flops / (ms * 1e6) for ms in (self.median_ms, slowest, fastest)
-            )
-        return self
-
-    @property
-    def median_ms(self) -> float | None:
-        return statistics.median(self.samples_ms) if self.status == "ok" and self.samples_ms else None
-
-    @property
-    def operation(self) -> Operation:
-        return Operation(**{name: getattr(self, name) for name in Operation.model_fields})
-
-    @property
-    def ours(self) -> bool:
-        return self.api != "native" and self.kernel not in (NATIVE, *RIVALS)
-
-    @property
-    def published(self) -> bool:
-        return self.final and self.gflops is not None
 
 
 class Probe(Open):
@@ -92,6 +22,16 @@ class Probe(Open):
     params: StoredParams = {}
     value: Finite | None = None
     unit: Name = ""
+    api: Note[StrictStr] = None
+    reason: Note[StrictStr] = Field(default=None, description="why there is no value")
+    low: Note[StrictFloat] = Field(default=None, description="with `high`, the value's 95% interval")
+    high: Note[StrictFloat] = None
+    samples: Note[list[StrictFloat]] = None
+    timer: Note[StrictStr] = None
+    variant: Note[dict[str, Any]] = Field(default=None, description="the form of the workload that won")
+    verdict: Note[StrictStr] = Field(default=None, description="whether a tip helps")
+    observed: Note[Any] = Field(default=None, description="what a shader gave, where a tip is about values")
+    spent_s: Note[StrictFloat] = None
 
 
 class Run(Open):
@@ -101,6 +41,11 @@ class Run(Open):
     environment: Environment
     results: list[Result] = Field(max_length=MAX_RESULTS)
     probes: list[Probe] = Field(default=[], max_length=MAX_PROBES)
+    created: Note[StrictStr] = Field(default=None, description="when it began, in UTC")
+    settings: Note[dict[str, Any]] = Field(default=None, description="what was asked for, with the seed")
+    shard: Note[StrictStr] = Field(default=None, description="I/N")
+    merged_from: Note[list[StrictStr]] = Field(default=None, description="the ids of the shards")
+    unfinished: Note[StrictBool] = None
 
     @field_validator("format", mode="before")
     @classmethod

@@ -34,7 +34,7 @@ class Situation:
 
     @property
     def transposed(self) -> bool:
-        return self.op.trans_a or self.op.trans_b
+        return any(tensor.transposed for tensor in self.op.tensors().values())
 
 
 @dataclass(frozen=True)

@@ -2,15 +2,8 @@
 
 from webgemm.errors import InputError
 from webgemm.kernels import kernels
-from webgemm.model import Operation, Result, Run
+from webgemm.model import Result, Run
 from webgemm.plans.settings import Entry, RunSettings
-
-
-def asked_operation(result: Result) -> Operation:
-    """The product of the contest that a result stood in. A rival may answer f16 with f16acc."""
-    asked = result.operation.model_copy(update={"precision": "f16"})
-    stood_in = result.precision == "f16acc" and f"{result.part} ".startswith(f"{asked} ")
-    return asked if stood_in else result.operation
 
 
 def _entry(result: Result) -> Entry:
@@ -21,7 +14,7 @@ def _entry(result: Result) -> Entry:
         {
             "kernel": result.kernel,
             "params": params,
-            "operation": asked_operation(result),
+            "operation": result.asked_operation,
             "label": result.label,
         }
     )
@@ -37,12 +30,11 @@ def settings_like(run: Run, origin: object = "the run", narrowing: RunSettings |
         and result.api != "native"
         and only.allows(result.kernel)
         and result.shape in (only.shapes or [result.shape])
-        and (not only.precisions or asked_operation(result).precision in only.precisions)
+        and (not only.precisions or result.asked_operation.precision in only.precisions)
     ]
     if not published:
         narrowed = " for that kernel, shape and precision" * bool(run.operations())
         raise InputError(f"{origin} has no published figure to time again{narrowed}")
-    earlier = getattr(run, "settings", None)
-    seed = earlier.get("seed") if only.seed is None and isinstance(earlier, dict) else only.seed
+    seed = (run.settings or {}).get("seed") if only.seed is None else only.seed
     entries = list(map(_entry, published))
     return RunSettings(plan="retime", entries=entries, seed=seed, peers=not all(r.ours for r in published))

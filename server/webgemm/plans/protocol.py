@@ -4,9 +4,10 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field
 
-from webgemm.model import Environment, LibraryProgram, Probe, Program, Result, Status
+from webgemm.model import Environment, LibraryProgram, Probe, Problem, Program, Result, Status
 from webgemm.model.environment import Name, Text
-from webgemm.model.run import MAX_PROBES, MAX_RESULTS, Milliseconds
+from webgemm.model.result import Milliseconds
+from webgemm.model.run import MAX_PROBES, MAX_RESULTS
 from webgemm.plans.settings import Candidate, Entry, RunSettings
 
 __all__ = [
@@ -65,7 +66,7 @@ class PlanRequest(BaseModel):
 class Trial(BaseModel):
     result: Result
     """For the page to fill in. It is already `unsupported` when there is no program."""
-    allowed_error: float
+    problem: Problem
     program: Program | LibraryProgram | None
 
 

@@ -7,10 +7,11 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 
 from webgemm.errors import InputError, choose, explain
 from webgemm.kernels import kernels
-from webgemm.model import PRECISIONS, RIVALS, Operation, Params, Precision, Shape
+from webgemm.model import RIVALS, Operation, Params, Precision, Shape, Variant
 from webgemm.model.environment import Name
-from webgemm.model.operation import Factor
-from webgemm.model.run import MAX_PARAMS, MAX_RESULTS
+from webgemm.model.operation import read_precision
+from webgemm.model.result import MAX_PARAMS
+from webgemm.model.run import MAX_RESULTS
 
 MAX_SHAPES = 64
 MAX_BUDGET_S = 86_400
@@ -36,8 +37,8 @@ class Entry(Candidate):
     label: str | None = Field(default=None, max_length=200)
 
 
-class RunSettings(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
+class RunSettings(Variant):
+    model_config = ConfigDict(extra="forbid")
 
     plan: Name = "quick"
     shapes: list[Shape] = Field(default=[], max_length=MAX_SHAPES)
@@ -46,10 +47,6 @@ class RunSettings(BaseModel):
     budget: float | None = Field(
         default=None, gt=0, le=MAX_BUDGET_S, description="seconds a shape and precision"
     )
-    alpha: Factor = 1.0
-    beta: Factor = 0.0
-    trans_a: bool = False
-    trans_b: bool = False
     peers: bool = False
     seed: int | None = Field(default=None, ge=0, lt=2**31)
     entries: list[Entry] = Field(default=[], max_length=MAX_RESULTS, description="for plans grid and retime")
@@ -66,7 +63,7 @@ class RunSettings(BaseModel):
     def _precisions_as_typed(cls, value: Any) -> Any:
         if not isinstance(value, list | tuple):
             return value
-        return list(dict.fromkeys(choose("precision", str(name), PRECISIONS) for name in value))
+        return list(dict.fromkeys(read_precision(str(name)) for name in value))
 
     @field_validator("shapes")
     @classmethod
@@ -79,8 +76,7 @@ class RunSettings(BaseModel):
         return list(dict.fromkeys(choose("kernel", name, [*kernels(), *RIVALS]) for name in value))
 
     def operation(self, shape: Shape, precision: Precision) -> Operation:
-        scaling = {name: getattr(self, name) for name in ("alpha", "beta", "trans_a", "trans_b")}
-        return Operation(m=shape.m, n=shape.n, k=shape.k, precision=precision, **scaling)
+        return Operation.of(shape, precision, **self.variant)
 
     def operations(
         self, shapes: Sequence[Shape], precisions: Sequence[Precision] = ("f32",)
@@ -92,10 +88,10 @@ class RunSettings(BaseModel):
         return not self.kernels or kernel in self.kernels
 
 
-def typed_operation(shape: str, precision: str, **scaling: object) -> Operation:
-    """One product as a person typed it, or an InputError. `scaling` is alpha, beta and the transposes."""
+def typed_operation(shape: str, precision: str, **variant: object) -> Operation:
+    """One product as a person typed it, or an InputError."""
     try:
-        settings = RunSettings.model_validate({"shapes": [shape], "precisions": [precision], **scaling})
+        settings = RunSettings.model_validate({"shapes": [shape], "precisions": [precision], **variant})
     except ValidationError as error:
         raise InputError(explain(error)) from None
     return settings.operations([])[0]

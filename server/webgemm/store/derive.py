@@ -3,17 +3,18 @@
 import hashlib
 import json
 from collections import defaultdict
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
 from webgemm.gpus import Identity, backend_family, identify_device
 from webgemm.kernels import catalogue_version, kernels
-from webgemm.model import METHOD_VERSION, Operation, Result, Run
+from webgemm.model import METHOD_VERSION, Operation, Precision, Result, Run
 from webgemm.store import schema
 from webgemm.store.settings import setting_key
 
-RULES_VERSION = 2
+RULES_VERSION = 3
 """Raised when identities or the rules here change, so that stored runs are derived again."""
 
 APIS = ("webgpu", "webgl2")
@@ -27,8 +28,6 @@ _SMALL_VENDORS = ("qualcomm", "arm", "imagination", "samsung", "broadcom")
 _HALF_PRECISION_GAIN = 10
 
 _PLANS_OF_FIXED_SETTINGS = ("ladder", "sizes", "retime")
-
-_OPERATION_FIELDS = tuple(Operation.model_fields)
 
 Row = dict[str, Any]
 
@@ -45,15 +44,15 @@ def derivation() -> str:
     return f"{RULES_VERSION}.{METHOD_VERSION}.{catalogue_version()}"
 
 
-def _ceiling(identity: Identity, precision: str) -> float:
+def _ceiling(identity: Identity, op: Operation) -> float:
     small = identity.software or identity.vendor in _SMALL_VENDORS
     ceiling = _SMALL_CEILING_GFLOPS if small else _CEILING_GFLOPS
-    return ceiling if precision == "f32" else ceiling * _HALF_PRECISION_GAIN
+    return ceiling if op.precision == "f32" else ceiling * _HALF_PRECISION_GAIN
 
 
 def judge(result: Result, identity: Identity) -> Judged:
     kernel = kernels().get(result.kernel)
-    if kernel is None or kernel.api != result.api or result.precision not in kernel.precisions:
+    if kernel is None or kernel.api != result.api or kernel.refusal(result.operation):
         return Judged(None, "not one of this site's kernels")
     if str(result.kernel_version) != str(kernel.version):
         return Judged(None, "from another version of the kernel")
@@ -64,7 +63,7 @@ def judge(result: Result, identity: Identity) -> Judged:
         return Judged(setting, "timed by another version of the method")
     if result.gflops is None:
         return Judged(setting, "not timed")
-    if result.gflops > _ceiling(identity, result.precision):
+    if result.gflops > _ceiling(identity, result.operation):
         return Judged(setting, "faster than any such device can be")
     if (result.error or 0) > result.allowed_error:
         return Judged(setting, "its error is more than is allowed")
@@ -88,16 +87,23 @@ def identity_of(row: Any) -> Identity:
     return Identity(row.vendor, model, row.architecture or None, row.backend or None, row.software, not model)
 
 
+def operation_row(op: Operation) -> Row:
+    return {"precision": op.precision, "m": op.m, "n": op.n, "k": op.k, "variant": json.dumps(op.variant)}
+
+
 def operation_of(row: Any) -> Operation:
-    return Operation(**{name: getattr(row, name) for name in _OPERATION_FIELDS})
+    return _operation(row.precision, row.m, row.n, row.k, row.variant)
+
+
+@lru_cache(maxsize=4096)
+def _operation(precision: Precision, m: int, n: int, k: int, variant: str) -> Operation:
+    return Operation(precision=precision, m=m, n=n, k=k, **json.loads(variant))
 
 
 def cell_id(identity: Identity, api: str, op: Operation, flagged: bool) -> int:
     """A hash, so that an upload need look nothing up."""
     device = (identity.slug, identity.architecture, backend_family(identity.backend), api)
-    # Adding zero makes -0.0 and 0.0 one number.
-    product = (op.m, op.n, op.k, op.precision, op.alpha + 0.0, op.beta + 0.0, op.trans_a, op.trans_b)
-    digest = hashlib.blake2b(repr((device, product, flagged)).encode(), digest_size=8).digest()
+    digest = hashlib.blake2b(repr((device, op.key, flagged)).encode(), digest_size=8).digest()
     return int.from_bytes(digest, signed=True)
 
 
@@ -118,7 +124,7 @@ def _speaks_for_the_device(run: Run, finals: list[Result]) -> bool:
 
 
 def _entries_and_faults(run: Run, api: str, identity: Identity) -> tuple[list[Row], set[str]]:
-    groups: dict[tuple[Any, ...], list[tuple[str, Result]]] = defaultdict(list)
+    groups: dict[tuple[Operation, bool], list[tuple[str, Result]]] = defaultdict(list)
     wrong = set()
     for result in run.results:
         if result.api != api or not (result.final or result.stage == "panel" or result.status == "wrong"):
@@ -127,17 +133,16 @@ def _entries_and_faults(run: Run, api: str, identity: Identity) -> tuple[list[Ro
         if setting and result.status == "wrong":
             wrong.add(setting)
         elif setting and not objection:
-            fields = (getattr(result, name) for name in _OPERATION_FIELDS)
-            groups[(*fields, run.needed_flags(result))].append((setting, result))
+            groups[result.operation, run.needed_flags(result)].append((setting, result))
 
     entries = []
-    for (*operation, flagged), members in groups.items():
+    for (op, flagged), members in groups.items():
         finals = {key: r.gflops or 0 for key, r in members if r.final}
         if _speaks_for_the_device(run, [r for _, r in members if r.final]):
             entries.append(
                 {
-                    **dict(zip(_OPERATION_FIELDS, operation, strict=True)),
-                    "cell": cell_id(identity, api, members[0][1], flagged),
+                    **operation_row(op),
+                    "cell": cell_id(identity, api, op, flagged),
                     "api": api,
                     "flagged": flagged,
                     "gflops": max(finals.values()),
@@ -162,7 +167,7 @@ def derive(run: Run) -> dict[sa.Table, list[Row]]:
     rows[schema.probes] = [
         {
             "position": position,
-            "api": "webgl2" if "webgl2" in (getattr(probe, "api", ""), probe.params.get("api")) else "webgpu",
+            "api": "webgl2" if "webgl2" in (probe.api, probe.params.get("api")) else "webgpu",
             "name": _plain(probe.name),
             "params": json.dumps(probe.params, sort_keys=True),
             "value": probe.value,

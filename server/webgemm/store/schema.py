@@ -20,13 +20,17 @@ def _device_columns() -> list[sa.Column[Any]]:
 
 
 def _operation_columns() -> list[sa.Column[Any]]:
+    """`variant` is JSON of the other fields that are not at their defaults, so a new one needs no column."""
     return [
         _column("precision", sa.Text),
         *(_column(name, sa.Integer) for name in "mnk"),
-        *(_column(name, sa.Double) for name in ("alpha", "beta")),
-        *(_column(name, sa.Boolean) for name in ("trans_a", "trans_b")),
+        _column("variant", sa.Text),
     ]
 
+
+OPERATION_COLUMNS = tuple(column.name for column in _operation_columns())
+PLAIN = "{}"
+"""The `variant` of a plain A * B."""
 
 runs = sa.Table(
     "runs",

@@ -6,6 +6,7 @@ from typing import Any
 
 from webgemm.gpus import scrub_os_versions
 from webgemm.model import Environment, Run
+from webgemm.model.keeping import notes_of
 
 _PRIVATE_FIELD = re.compile(
     r"user.?agent.*|ua|cookies?|(client.?|remote.?)?(ip|addr|address|ip.?address)|host.?name|(delete.?)?token",
@@ -50,6 +51,9 @@ def scrub(run: Run) -> None:
     """Drops, in place, operating-system versions, user agents, addresses, tokens and shader text."""
     run.environment = Environment.model_validate(_scrubbed(run.environment.model_dump(), _without_versions))
     for model in (run, *run.results, *run.probes):
+        for name in notes_of(type(model)) & model.model_fields_set:
+            if isinstance(note := getattr(model, name), str | list | dict):
+                setattr(model, name, None if _is_unwanted(name, note) else _scrubbed(note, _without_agents))
         if extras := model.model_extra:
             kept = _scrubbed(extras, _without_agents)
             extras.clear()

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from webgemm.store.schema import devices, entries, summaries
+from webgemm.store.schema import PLAIN, devices, entries, summaries
 
 QUORUM = 5
 """With fewer runs than this, data is thin; with this many, one run alone is no longer believed."""
@@ -108,7 +108,7 @@ _HEADLINE = (
         (summaries.c.runs >= QUORUM).desc(),
         ((summaries.c.m == summaries.c.n) & (summaries.c.n == summaries.c.k)).desc(),
         summaries.c.runs.desc(),
-        (summaries.c.trans_a | summaries.c.trans_b | (summaries.c.beta != 0)).asc(),
+        (summaries.c.variant == PLAIN).desc(),
         *(summaries.c[name].desc() for name in ("m", "n", "k", "cell")),
     )
     .limit(1)

@@ -75,7 +75,7 @@ def test_repeats_are_judged_by_their_medians():
     assert verdicts(base, lucky) == (["unclear"], 0)
     assert spread(base.results[0]) == pytest.approx(1.3 / 0.9 - 1, abs=0.01)
     for run in (base, lucky):
-        del run.results[0].repeats
+        run.results[0].repeats = None
     assert verdicts(base, lucky) == (["slower"], 1)
     assert verdicts(in_browsers(1, 1.01, 0.99), in_browsers(1.1, 1.11, 1.09)) == (["slower"], 1)
 

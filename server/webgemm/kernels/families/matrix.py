@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 from functools import partial
 
-from webgemm.kernels.blueprint import ComputeBlueprint, Dispatch, ceil_div, round_up
+from webgemm.kernels.blueprint import ComputeBlueprint, Dispatch
 from webgemm.kernels.declaration import Constraint, Kernel, Param, Setting
 from webgemm.kernels.operands import Operand, operands, repack, widest
 from webgemm.model import PRECISIONS, Environment, MatrixConfig, Operation, Params
+from webgemm.model.tensors import ceil_div, round_up
 
 FEATURE = "chromium-experimental-subgroup-matrix"
 TYPES = {"f32": ("f32", "f32"), "f16": ("f16", "f32"), "f16acc": ("f16", "f16")}

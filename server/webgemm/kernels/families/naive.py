@@ -1,9 +1,10 @@
 """The baseline that every gain is measured against."""
 
-from webgemm.kernels.blueprint import ComputeBlueprint, Dispatch, ceil_div
+from webgemm.kernels.blueprint import ComputeBlueprint, Dispatch
 from webgemm.kernels.declaration import Kernel, Setting
 from webgemm.kernels.operands import operands
 from webgemm.model import PRECISIONS, Operation
+from webgemm.model.tensors import ceil_div
 
 _COLUMNS, _ROWS = 16, 8
 

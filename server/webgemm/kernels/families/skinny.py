@@ -1,9 +1,10 @@
 """Kernels for products that memory limits: a matrix times a few vectors, and an update of low rank."""
 
-from webgemm.kernels.blueprint import ComputeBlueprint, Dispatch, ceil_div
+from webgemm.kernels.blueprint import ComputeBlueprint, Dispatch
 from webgemm.kernels.declaration import Constraint, Kernel, Param, Setting
 from webgemm.kernels.operands import operands, sum_partials, widest
 from webgemm.model import Environment, Operation, Params
+from webgemm.model.tensors import ceil_div
 
 _MOST_VECTORS = 16
 _HELD_DEPTH = 32

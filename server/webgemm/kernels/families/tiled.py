@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 
-from webgemm.kernels.blueprint import ComputeBlueprint, Dispatch, ceil_div
+from webgemm.kernels.blueprint import ComputeBlueprint, Dispatch
 from webgemm.kernels.declaration import Constraint, Kernel, Param, Setting
 from webgemm.kernels.families.tiled_starts import PRESETS, starts
 from webgemm.kernels.operands import Operand, operands, repack, sum_partials, widest
 from webgemm.model import PRECISIONS, Operation
+from webgemm.model.tensors import ceil_div
 
 _PARAMS = (
     Param("tile_m", (4, 8, 16, 32, 64, 128, 256), 64, "rows of C a workgroup computes"),

@@ -1,7 +1,7 @@
 """Settings of `tiled` that are known to do well, and which of them suit a shape and a device."""
 
-from webgemm.kernels.blueprint import ceil_div
 from webgemm.model import Environment, Operation, Params
+from webgemm.model.tensors import ceil_div
 
 # A large GPU has over a hundred cores, and each wants a workgroup or two.
 _GROUPS_TO_FILL = 256

@@ -1,10 +1,11 @@
 """WebGL2 kernels: fragment shaders over RGBA32F or RGBA16F textures that hold four columns a texel."""
 
-from webgemm.kernels.blueprint import Draw, DrawBlueprint, ceil_div
+from webgemm.kernels.blueprint import Draw, DrawBlueprint
 from webgemm.kernels.declaration import Constraint, Kernel, Param, Setting
 from webgemm.kernels.drawing import gather, laid_out, old_c, stored_format, sums_format
 from webgemm.kernels.operands import operands
 from webgemm.model import Environment, Operation, Params, Texture
+from webgemm.model.tensors import ceil_div
 
 
 def _classic(p: Setting, op: Operation) -> DrawBlueprint:

@@ -1,10 +1,11 @@
 """WebGL2 with A in uniform blocks, which leaves the texture units only B to fetch."""
 
-from webgemm.kernels.blueprint import Draw, DrawBlueprint, ceil_div, round_up
+from webgemm.kernels.blueprint import Draw, DrawBlueprint
 from webgemm.kernels.declaration import Kernel, Param, Setting
 from webgemm.kernels.drawing import gather, laid_out, stored_format, sums_format
 from webgemm.kernels.operands import operands
 from webgemm.model import Environment, Operation, Params, Texture, UniformBlocks
+from webgemm.model.tensors import ceil_div, round_up
 
 _STRIP_ROWS = 8
 """One render target each."""

@@ -37,7 +37,7 @@ def _stages(ctx: Context) -> Stage[None]:
             ctx,
             entries,
             op,
-            part=str(op),
+            part=op.key,
             stage="check",
             mode="check",
             label=f"Checking {op}",

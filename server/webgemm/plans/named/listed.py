@@ -41,7 +41,7 @@ def _grid(ctx: Context) -> Stage[None]:
             ctx,
             entries,
             op,
-            part=str(op),
+            part=op.key,
             stage="grid",
             mode="screen",
             label=f"Grid at {op}",
@@ -55,7 +55,7 @@ def _grid(ctx: Context) -> Stage[None]:
             ctx,
             field,
             op,
-            part=str(op),
+            part=op.key,
             stage="final",
             mode="final",
             label=f"Finals of {op}",
@@ -76,7 +76,7 @@ def _retime(ctx: Context) -> Stage[None]:
             field = [entry for entry in entries if _api_of(entry) == api]
             for first in range(0, len(field), _LARGEST_FIELD):
                 yield from each_once(
-                    ctx, field[first : first + _LARGEST_FIELD], op, part=f"{op} {api}", stage="final",
+                    ctx, field[first : first + _LARGEST_FIELD], op, part=f"{op.key} {api}", stage="final",
                     mode="final", label=f"Timing {op}", rounds=_RETIME_ROUNDS, progress=_progress(ctx, work),
                 )  # fmt: skip
 

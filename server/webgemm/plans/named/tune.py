@@ -52,7 +52,7 @@ def _workloads(ctx: Context) -> list[Operation]:
     def products(shapes: Sequence[str], **changes: object) -> list[Operation]:
         precisions = settings.precisions or ["f32"]
         ops = [settings.operation(Shape.parse(shape), p) for shape in shapes for p in precisions]
-        return [op.model_copy(update=changes) for op in ops]
+        return [op.but(**changes) for op in ops]
 
     ops = products(_PLAIN) + ([] if settings.precisions else products(_PLAIN[:1], precision="f16"))
     ops += products(_CHOLESKY_UPDATES, alpha=-1.0, beta=1.0, trans_a=False, trans_b=True)

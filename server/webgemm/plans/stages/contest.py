@@ -62,6 +62,10 @@ class Contest:
 
     @cached_property
     def part(self) -> str:
+        return f"{self.op.key} {self.api}"
+
+    @cached_property
+    def _title(self) -> str:
         return f"{self.op} {self.api}"
 
     @cached_property
@@ -156,7 +160,7 @@ class Contest:
         best = fastest_first(self._screened)[:1]
         return Step(
             mode="screen",
-            label=f"Tuning {self.part}",
+            label=f"Tuning {self._title}",
             trials=[trial_for(self.ctx, candidate, self.op, self.part, "search") for candidate in now],
             upcoming=[kernels()[c.kernel].render(c.params, self.op) for c in later],
             queued=list(later),
@@ -200,7 +204,7 @@ class Contest:
         """The best set-up of each rival. Their time is not taken from the budget."""
         field = []
         for rival in rivals_in(self.ctx.settings, self.op, self.api):
-            screen = partial(self._once, stage="rival", label=f"Timing {rival.title} at {self.part}")
+            screen = partial(self._once, stage="rival", label=f"Timing {rival.title} at {self._title}")
             field.append((yield from best_setup(rival, self.op, self.ctx.environment, screen)))
         return [outcome for outcome in field if outcome]
 
@@ -208,9 +212,9 @@ class Contest:
         """Everything before the finals; returns those who reach them."""
         if not self.ctx.outcomes(self.part, "final"):
             fixed = self._excuses() + (self._starts("baseline") if self.baselines else [])
-            yield from self._once(fixed, "baseline", f"Timing the baseline at {self.part}")
+            yield from self._once(fixed, "baseline", f"Timing the baseline at {self._title}")
             yield from self._once(
-                self._runnable(self.panel), "panel", f"Timing the fixed panel at {self.part}"
+                self._runnable(self.panel), "panel", f"Timing the fixed panel at {self._title}"
             )
         yield from self._search()
         return self._finalists() + (yield from self._rivals())
@@ -220,6 +224,6 @@ class Contest:
         return (
             yield from each_once(
                 self.ctx, field, self.op, part=self.part, stage="final", mode="final",
-                label=f"Finals of {self.part}", rounds=self.rounds, slowest_ms=4 * self._slowest_ms,
+                label=f"Finals of {self._title}", rounds=self.rounds, slowest_ms=4 * self._slowest_ms,
             )
         )  # fmt: skip

@@ -17,7 +17,7 @@ from webgemm.plans.stages.trials import Context, Stage, each_once, fastest_first
 
 def _part(op: Operation) -> str:
     """A contest's own name for its part, so that a rival is judged beside the kernels screened there."""
-    return f"{op} webgpu"
+    return f"{op.key} webgpu"
 
 
 def fixed_entry(ctx: Context, kernel: Kernel, preset: str | None, op: Operation) -> Entry:
@@ -62,5 +62,5 @@ def side_by_side(ctx: Context, op: Operation, field: Sequence[Entry], label: str
     """Rivals follow in a step of their own, since whoever is timed beside one takes its long samples."""
     finals = partial(each_once, ctx, op=op, stage="final", mode="final", label=label)
     ours = yield from finals([entry for entry in field if entry.kernel not in RIVALS], part=_part(op))
-    theirs = yield from finals([entry for entry in field if entry.kernel in RIVALS], part=f"{op} rivals")
+    theirs = yield from finals([entry for entry in field if entry.kernel in RIVALS], part=f"{op.key} rivals")
     return ours + theirs

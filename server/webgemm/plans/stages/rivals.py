@@ -3,7 +3,7 @@
 from collections.abc import Callable, Generator, Sequence
 
 from webgemm.errors import InputError
-from webgemm.model import Environment, LibraryProgram, Operation, Params, Result
+from webgemm.model import BLAS_FIELDS, Environment, LibraryProgram, Operation, Params, Problem, Result
 from webgemm.peers.cache import FOLDER_SETTING, INSTALL_COMMAND, Cache
 from webgemm.peers.rivals import RIVALS_BY_NAME, Rival, Situation
 from webgemm.plans.protocol import Candidate, Outcome, RunSettings, Step, Trial
@@ -41,9 +41,8 @@ def require_installed(settings: RunSettings) -> None:
 
 
 def _features(rival: Rival, op: Operation) -> list[str]:
-    if rival.api == "webgl2":
-        return ["render-f32" if op.precision == "f32" else "render-f16"]
-    return ["shader-f16"] * (op.precision != "f32")
+    stored = op.arithmetic.stored.name
+    return [f"render-{stored}"] if rival.api == "webgl2" else ["shader-f16"] * (stored == "f16")
 
 
 def _obstacle(rival: Rival, params: Params, op: Operation, environment: Environment) -> str | None:
@@ -56,6 +55,8 @@ def _obstacle(rival: Rival, params: Params, op: Operation, environment: Environm
         return environment.missing.get(rival.api, f"this browser has no {rival.api}")
     if rival.precision_for(op) is None:
         return f"{rival.title} has no f16"
+    if reason := op.lacking(rival.title, BLAS_FIELDS):
+        return reason
     if params.get("operator") == "MatMul" and (op.alpha, op.beta) != (1, 0):
         return "MatMul has no alpha or beta"
     if lacking := [feature for feature in _features(rival, op) if feature not in device.features]:
@@ -94,10 +95,10 @@ def rival_trial(
     """`beside` are the outcomes of the same part, and `barred` is why nobody can run this operation."""
     rival = RIVALS_BY_NAME[candidate.kernel]
     params = {**rival.defaults, **candidate.params}
-    own = op.model_copy(update={"precision": rival.precision_for(op) or op.precision})
+    own = op.but(precision=rival.precision_for(op) or op.precision)
     reason = _obstacle(rival, params, op, environment) or barred
     result = Result(
-        **own.model_dump(),
+        operation=own,
         kernel=rival.name,
         api=rival.api,
         params=dict(candidate.params),
@@ -110,7 +111,7 @@ def rival_trial(
         result.status = "timeout"
         result.reason = "skipped: a rival's product cannot be split, and one this long could hang the GPU"
     program = _program(rival, params, environment) if result.status == "ok" else None
-    return Trial(result=result, allowed_error=own.allowed_error, program=program)
+    return Trial(result=result, problem=Problem.of(own), program=program)
 
 
 def best_setup(

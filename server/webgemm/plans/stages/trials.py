@@ -1,4 +1,4 @@
-"""The pieces that plans are built from.
+"""Trials, and the stage that runs each of a list once.
 
 A plan is a generator, replayed from its start on every request. A stage whose work the history already
 holds returns its outcomes; the first that has work left yields a step, which is the reply.
@@ -11,8 +11,9 @@ from functools import cached_property
 from typing import Any, Literal, TypeVar
 
 from webgemm.kernels import Kernel, kernels
-from webgemm.model import RIVALS, Environment, Operation, Result
+from webgemm.model import RIVALS, Environment, Operation, Problem, Result
 from webgemm.model.program import shader_hash
+from webgemm.model.tensors import F16
 from webgemm.plans.protocol import Candidate, Entry, Outcome, ProbeOutcome, RunSettings, Session, Step, Trial
 from webgemm.plans.stages.rivals import rival_trial, rivals_in
 
@@ -53,9 +54,9 @@ class Context:
         return [o for o in self._parts.get(part, ()) if not stages or o.stage in stages]
 
     def families(self, op: Operation, api: str | None = None) -> list[Kernel]:
-        """The kernels that the settings allow and that have a form in this precision."""
+        """The kernels that the settings allow and that can compute this operation."""
         allowed = [kernel for kernel in kernels().values() if self.settings.allows(kernel.name)]
-        return [k for k in allowed if op.precision in k.precisions and api in (None, k.api)]
+        return [k for k in allowed if not k.refusal(op) and api in (None, k.api)]
 
     def contested(self, op: Operation, api: str) -> bool:
         """Whether this API is there, and has one of our kernels or a rival to run."""
@@ -97,7 +98,7 @@ def fastest_first(outcomes: Iterable[Outcome]) -> list[Outcome]:
 
 def factor_obstacle(op: Operation) -> str | None:
     least, most = _F16_FACTORS
-    if op.precision != "f32" and any(f and not least <= abs(f) <= most for f in (op.alpha, op.beta)):
+    if op.arithmetic.stored == F16 and any(f and not least <= abs(f) <= most for f in (op.alpha, op.beta)):
         return (
             f"in f16, alpha and beta must be 0 or from {least:.2g} to {most} in size, or C cannot be checked"
         )
@@ -114,7 +115,7 @@ def kernel_trial(ctx: Context, candidate: Candidate, op: Operation) -> Trial:
         reason = kernel.obstacle(candidate.params, op, ctx.environment) or factor_obstacle(op)
     program = kernel.render(candidate.params, op) if kernel and reason is None else None
     result = Result(
-        **op.model_dump(),
+        operation=op,
         kernel=candidate.kernel,
         api=kernel.api if kernel else "webgpu",
         params=dict(candidate.params),
@@ -124,7 +125,7 @@ def kernel_trial(ctx: Context, candidate: Candidate, op: Operation) -> Trial:
         shader_hash=program and shader_hash(program),
         features=program.features if program else [],
     )
-    return Trial(result=result, allowed_error=op.allowed_error, program=program)
+    return Trial(result=result, problem=Problem.of(op), program=program)
 
 
 def trial_for(ctx: Context, candidate: Candidate, op: Operation, part: str, stage: str) -> Trial:

@@ -142,7 +142,7 @@ def _notes(base: Run, new: Run, findings: Sequence[Finding], tested: Sequence[_T
     if new.plan != "retime" and any(f.note == "other settings" or f.verdict == "missing" for f in findings):
         notes.append("Searches differ from run to run. `sweep --like BASE` times exactly BASE's kernels.")
     for name, run in (("base", base), ("new", new)):
-        if getattr(run, "unfinished", False):
+        if run.unfinished:
             notes.append(f"Warning: the {name} run was stopped before its end.")
     before, after = base.environment, new.environment
     if before.browser != after.browser:

@@ -11,8 +11,8 @@ from urllib.parse import quote
 
 from markupsafe import Markup
 
-from webgemm.advice.best import shader_url
 from webgemm.kernels import kernels
+from webgemm.kernels.address import shader_url
 from webgemm.model import Result, Run, Shape
 from webgemm.model.program import source_of
 from webgemm.reports.ladder import rows as ladder

@@ -32,7 +32,7 @@ _T4_INVALIDITY: dict[Status, str] = {
 def series(run: Run) -> dict[str, Result]:
     """Each kernel's best figure on each product, under a name that stays the same when tuning differs."""
     best = map(fastest, by_family(result for result in run.results if result.published).values())
-    return {"/".join(filter(None, [r.kernel, r.label, *str(r.operation).split()])): r for r in best}
+    return {"/".join(filter(None, [r.kernel, r.label, *r.operation.key.split()])): r for r in best}
 
 
 def _json(document: object) -> str:
@@ -55,7 +55,7 @@ def _csv(run: Run) -> str:
     writer = csv.writer(text, lineterminator="\r\n")
     writer.writerow(["run_id", "gpu", *_CSV_FIELDS, "samples_ms", *(f"param_{name}" for name in params)])
     for result in run.results:
-        device = devices.get(result.api) or str(getattr(result, "device", ""))
+        device = devices.get(result.api) or result.device or ""
         fields = [getattr(result, name) for name in _CSV_FIELDS]
         samples = " ".join(map(str, result.samples_ms))
         writer.writerow(map(cell, [str(run.id), device, *fields, samples, *map(result.params.get, params)]))
@@ -116,7 +116,7 @@ def _google_rows(family: int, name: str, result: Result) -> list[dict[str, Any]]
 
 def _google_benchmark(run: Run) -> str:
     context = {
-        "date": str(getattr(run, "created", "")),
+        "date": run.created or "",
         "executable": "webgemm",
         "library_build_type": "release",
         "json_schema_version": 1,
@@ -136,7 +136,7 @@ def _t4(run: Run) -> str:
             ("error", result.error, ""),
         ]
         return {
-            "timestamp": str(getattr(run, "created", "")),
+            "timestamp": run.created or "",
             "configuration": {**result.params, "kernel": result.kernel, **result.operation.model_dump()},
             "times": {"runtimes": result.samples_ms},
             "invalidity": _T4_INVALIDITY[result.status],

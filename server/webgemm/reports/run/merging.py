@@ -11,7 +11,7 @@ from webgemm.reports.devices import device_differences
 
 
 def _shard(run: Run) -> tuple[int, int] | None:
-    found = re.fullmatch(r"([0-9]{1,4})/([0-9]{1,4})", str(getattr(run, "shard", "")))
+    found = re.fullmatch(r"([0-9]{1,4})/([0-9]{1,4})", run.shard or "")
     return (int(found[1]), int(found[2])) if found else None
 
 
@@ -19,7 +19,7 @@ def _objections(runs: Sequence[Run]) -> list[str]:
     first = runs[0]
     found = [text for run in runs[1:] for text in device_differences(first.environment, run.environment)]
     found += [f"the plans differ: {first.plan} and {run.plan}" for run in runs if run.plan != first.plan]
-    found += [f"run {run.id} was stopped before its end" for run in runs if getattr(run, "unfinished", False)]
+    found += [f"run {run.id} was stopped before its end" for run in runs if run.unfinished]
     if any(set(run.environment.flags) != set(first.environment.flags) for run in runs):
         found.append("the browser flags differ")
     shards = [shard for run in runs if (shard := _shard(run))]

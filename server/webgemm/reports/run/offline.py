@@ -37,7 +37,7 @@ def offline_report(run: Run) -> str:
     winners = [winner for op in run.operations() if (winner := run.winner(op))]
     return _TEMPLATES.get_template("run/offline.html").render(
         run=run,
-        created=getattr(run, "created", None),
+        created=run.created,
         headline=max(winners, key=lambda winner: winner.gflops or 0, default=None),
         devices=device_lines(run.environment),
         ladder=ladder_view(run, offline=True),

@@ -4,12 +4,8 @@ import statistics
 from collections.abc import Hashable, Sequence
 from itertools import accumulate, pairwise
 
-from pydantic import PositiveInt, TypeAdapter, ValidationError
-
 from webgemm.kernels import kernels
 from webgemm.model import Result, Run
-
-_COUNTS = TypeAdapter(list[PositiveInt])
 
 
 def setting_key(result: Result) -> Hashable:
@@ -22,10 +18,7 @@ def setting_key(result: Result) -> Hashable:
 def browser_medians(result: Result) -> list[float]:
     """The median time in each browser that measured this result."""
     samples = result.samples_ms
-    try:
-        counts = _COUNTS.validate_python(getattr(result, "repeats", []))
-    except ValidationError:
-        counts = []
+    counts = result.repeats or []
     if sum(counts) != len(samples):
         counts = [len(samples)] if samples else []
     return [statistics.median(samples[start:end]) for start, end in pairwise([0, *accumulate(counts)])]

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from webgemm.errors import ExitStatus
 from webgemm.kernels import kernels
 from webgemm.model import Operation, Result, Run
-from webgemm.plans.like import asked_operation
 from webgemm.reports.devices import API_NAMES
 from webgemm.reports.ladder.rows import interval, ladder_tables
 from webgemm.reports.profile.views import card_tables
@@ -136,7 +135,7 @@ def _probes(run: Run) -> Table:
             assignments(probe.params),
             "" if probe.value is None else figure(probe.value),
             probe.unit,
-            str(getattr(probe, "reason", None) or ""),
+            probe.reason or "",
         ]
         for probe in run.probes
     ]
@@ -158,7 +157,7 @@ def _trials(run: Run) -> Table:
     ]
     if len(notes) > _MOST_REASONS:
         notes[_MOST_REASONS:] = ["The run file has the other reasons."]
-    if getattr(run, "unfinished", False):
+    if run.unfinished:
         notes.append("This run was stopped before its end.")
     tally = ", ".join(f"{count} {status}" for status, count in counts.most_common())
     return Table(f"Trials: {tally or 'none'}", notes=notes)
@@ -169,7 +168,7 @@ def figure_tables(run: Run) -> list[Table]:
     published: dict[Operation, list[Result]] = {}
     for result in run.results:
         if result.published:
-            published.setdefault(asked_operation(result), []).append(result)
+            published.setdefault(result.asked_operation, []).append(result)
     more = any(r.api == "native" or spread(r) is not None for field in published.values() for r in field)
     return (
         [_finals(run, op, field) for op, field in published.items()] if more or not ladder_tables(run) else []

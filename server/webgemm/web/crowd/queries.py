@@ -11,11 +11,20 @@ from webgemm.crowd.figures import read_backend
 from webgemm.crowd.leaderboard import Filters, first_with_runs
 from webgemm.errors import InputError, choose, quoted
 from webgemm.gpus import identify
-from webgemm.kernels.blueprint import round_up
-from webgemm.model import CORE_LIMITS, PRECISIONS, Environment, Operation, Precision, Shape, WebGl, WebGpu
+from webgemm.model import (
+    CORE_LIMITS,
+    PRECISIONS,
+    Environment,
+    Operation,
+    Precision,
+    Shape,
+    Variant,
+    WebGl,
+    WebGpu,
+)
 from webgemm.model.environment import Name, Text
 from webgemm.model.json_limits import decode_json
-from webgemm.model.operation import Factor
+from webgemm.model.operation import read_precision
 from webgemm.store import Store
 from webgemm.store.derive import APIS
 
@@ -41,8 +50,7 @@ class _Query(BaseModel):
         return choose("API", self.api, APIS)
 
     def read_precision(self) -> Precision:
-        name = choose("precision", self.precision, PRECISIONS)
-        return next(precision for precision in PRECISIONS if precision == name)
+        return read_precision(self.precision)
 
 
 class LeaderboardQuery(_Query):
@@ -91,21 +99,16 @@ def _read_limits(texts: list[str]) -> dict[str, Any]:
     return limits
 
 
-class OperationQuery(_Query):
+class OperationQuery(Variant, _Query):
     """A product, and what the device that will run it grants."""
 
     shape: Name = Field(default="1024x1024x1024", examples=["4096x4096x4096"])
-    alpha: Factor = 1
-    beta: Factor = 0
-    trans_a: bool = False
-    trans_b: bool = False
     backend: Name | None = Field(default=None, examples=["d3d12"])
     features: Texts = Field(default=[], examples=[["shader-f16,subgroups"]])
     limits: Texts = Field(default=[], examples=[["maxComputeWorkgroupStorageSize:32768"]])
 
     def operation(self) -> Operation:
-        rest = self.model_dump(include={"alpha", "beta", "trans_a", "trans_b"})
-        return Operation(**Shape.parse(self.shape).model_dump(), precision=self.read_precision(), **rest)
+        return Operation.of(Shape.parse(self.shape), self.read_precision(), **self.variant)
 
     def read_backend(self) -> str | None:
         return read_backend(self.backend) if self.backend else None
@@ -114,8 +117,7 @@ class OperationQuery(_Query):
         features, limits = _read_features(self.features), _read_limits(self.limits)
         # No setting makes the matrices smaller, so a caller who does not say otherwise can hold them.
         op = self.operation()
-        largest = round_up(max(op.m * op.k, op.k * op.n, op.m * op.n) * op.element_bytes, 16)
-        buffers = {name: max(CORE_LIMITS[name], largest) for name in _BUFFER_LIMITS}
+        buffers = {name: max(CORE_LIMITS[name], op.largest_tensor_bytes) for name in _BUFFER_LIMITS}
         textures = {"MAX_TEXTURE_SIZE": max(op.m, op.n, op.k, _WEBGL_TEXTURE_SIZE), "MAX_DRAW_BUFFERS": 4}
         return Environment(
             webgpu=WebGpu(features=features, limits=buffers | limits),

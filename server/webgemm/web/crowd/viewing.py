@@ -4,8 +4,8 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
-from webgemm.advice.best import shader_url
 from webgemm.gpus import Identity, identify_device
+from webgemm.kernels.address import shader_url
 from webgemm.model import Operation, Result, Run
 from webgemm.store.derive import APIS, judge
 from webgemm.store.settings import read_setting

@@ -13,10 +13,9 @@ from webgemm.errors import InputError, explain
 from webgemm.gpus import BACKEND_FAMILIES, backend_family, identify_device
 from webgemm.kernels import find_kernel, kernels
 from webgemm.kernels.standalone import export_kernel
-from webgemm.model import PRECISIONS, Environment
+from webgemm.model import PRECISIONS, Environment, Variant
 from webgemm.model.environment import Name
-from webgemm.model.operation import Factor
-from webgemm.model.run import MAX_PARAMS
+from webgemm.model.result import MAX_PARAMS
 from webgemm.plans.planner import next_step, plans
 from webgemm.plans.protocol import PlanReply, PlanRequest
 from webgemm.plans.settings import typed_operation
@@ -28,17 +27,13 @@ from webgemm.web.templating import page
 router = APIRouter()
 
 
-class ShaderQuery(BaseModel):
+class ShaderQuery(Variant):
     kernel: Name = "tiled"
     shape: Name
     precision: Name = "f32"
     set: list[Name] = Field(default=[], max_length=MAX_PARAMS, description="NAME=VALUE, once a parameter")
     preset: Name | None = None
     format: Name = "source"
-    alpha: Factor = 1.0
-    beta: Factor = 0.0
-    trans_a: bool = False
-    trans_b: bool = False
 
 
 class Device(BaseModel):
@@ -96,8 +91,7 @@ def list_kernels() -> list[dict[str, Any]]:
 @router.get("/api/shader", response_class=PlainTextResponse)
 def shader(query: Annotated[ShaderQuery, Query()]) -> str:
     """One kernel, as shader source or as a standalone module."""
-    scaling = query.model_dump(include={"alpha", "beta", "trans_a", "trans_b"})
-    op = typed_operation(query.shape, query.precision, **scaling)
+    op = typed_operation(query.shape, query.precision, **query.variant)
     kernel = find_kernel(query.kernel)
     params = kernel.resolve_typed(query.set, kernel.preset(query.preset) if query.preset else {})
     return export_kernel(kernel, params, op, query.format)

@@ -1,11 +1,12 @@
 """CLBlast's GEMM space, in both its forms. The settings here are from its table of tuned devices."""
 
-from webgemm.kernels.blueprint import ComputeBlueprint, round_up
+from webgemm.kernels.blueprint import ComputeBlueprint
 from webgemm.kernels.declaration import Constraint, Kernel, Param, Setting
 from webgemm.kernels.families.classic.clblast_line import KERNEL_OF_FORM, NAMES_OF_FORM, read_clblast_line
 from webgemm.kernels.families.classic.starts import by_vendor
 from webgemm.kernels.families.classic.tiling import Tiling, from_buffers, workgroup_limits
 from webgemm.model import PRECISIONS, Operation, Params
+from webgemm.model.tensors import round_up
 
 _CREDIT = "Cedric Nugteren's CLBlast, after Matsumoto, Nakasato and Sedukhin"
 # CLBlast lets a thread hold more than fits in registers, and some of its winners on CPUs do.

@@ -1,12 +1,13 @@
 """Steps 6 and 7 as GLSL ES 3.10 compute shaders, for OpenGL ES and Vulkan."""
 
 from webgemm.errors import InputError
-from webgemm.kernels.blueprint import ceil_div, folded
+from webgemm.kernels.blueprint import folded
 from webgemm.kernels.declaration import Kernel, Setting
 from webgemm.kernels.families.classic.mygemm import register_block, tiles_bytes
 from webgemm.kernels.operands import operands, widest
 from webgemm.kernels.templates import render_shader
 from webgemm.model import Operation, Params
+from webgemm.model.tensors import ceil_div
 
 GLSL_KERNELS = ("mygemm-6", "mygemm-7")
 

@@ -6,7 +6,7 @@ traffic is then the same. Defaults fit every WebGPU device; the presets are the 
 
 from collections.abc import Callable, Mapping
 
-from webgemm.kernels.blueprint import ComputeBlueprint, Dispatch, ceil_div
+from webgemm.kernels.blueprint import ComputeBlueprint, Dispatch
 from webgemm.kernels.declaration import Constraint, Kernel, Param, Setting
 from webgemm.kernels.families.classic.starts import Starts, by_vendor, never
 from webgemm.kernels.families.classic.tiling import (
@@ -18,6 +18,7 @@ from webgemm.kernels.families.classic.tiling import (
 )
 from webgemm.kernels.operands import operands, repack, widest
 from webgemm.model import Operation, Params
+from webgemm.model.tensors import ceil_div
 
 _SIDE = "side of the square tile of C that a workgroup computes"
 _SMALL_TILE = Param("tile", (4, 8, 16, 32), 16, _SIDE)

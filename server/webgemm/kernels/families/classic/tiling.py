@@ -3,10 +3,11 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from webgemm.kernels.blueprint import ComputeBlueprint, Dispatch, ceil_div, round_up
+from webgemm.kernels.blueprint import ComputeBlueprint, Dispatch
 from webgemm.kernels.declaration import Constraint, Setting
 from webgemm.kernels.operands import Operand, operands, repack
 from webgemm.model import Operation, Texture
+from webgemm.model.tensors import ceil_div, round_up
 
 COPY_THREADS = 128
 

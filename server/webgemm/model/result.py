@@ -1,0 +1,166 @@
+"""One trial's outcome."""
+
+import statistics
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    Field,
+    GetJsonSchemaHandler,
+    ModelWrapValidatorHandler,
+    SerializationInfo,
+    SerializerFunctionWrapHandler,
+    StrictFloat,
+    StrictInt,
+    StrictStr,
+    model_serializer,
+    model_validator,
+)
+from pydantic_core import CoreSchema
+
+from webgemm.model.environment import Name, Text
+from webgemm.model.keeping import Note, Open
+from webgemm.model.operation import OPERATION_FIELDS, Operation
+from webgemm.stats import median_interval
+
+METHOD_VERSION = 1
+"""Raised when a change to checking or timing makes new figures unlike old ones."""
+
+NATIVE = "native"
+RIVALS = ("tfjs-webgpu", "tfjs-webgl", "onnxruntime", "jax-js")
+
+MAX_SAMPLES = 2_000
+MAX_PARAMS = 64
+
+Api = Literal["webgpu", "webgl2", "native"]
+Status = Literal["ok", "wrong", "unsupported", "compile-error", "timeout", "device-lost"]
+Value = int | str
+Params = dict[str, Value]
+
+Finite = Annotated[float, Field(allow_inf_nan=False)]
+Milliseconds = Annotated[float, Field(ge=1e-30, le=1e30)]
+StoredParams = Annotated[dict[Name, bool | int | Finite | Name | None], Field(max_length=MAX_PARAMS)]
+Count = Annotated[StrictInt, Field(gt=0)]
+
+_OF_THE_OPERATION = {
+    *OPERATION_FIELDS,
+    *("shape", "flops", "element_bytes", "allowed_error", "typical_norm", "parse", "cube"),
+}
+_DUMP_OPTIONS = ("include", "exclude", "exclude_defaults", "exclude_unset")
+
+
+class Result(Open):
+    """One kernel setting on one operation. The GFLOPS fields always come from the samples.
+
+    In JSON the operation's fields lie among the result's own, and in Python they are its attributes too.
+    """
+
+    operation: Operation = Field(exclude=True)
+    kernel: Name
+    api: Api
+    params: StoredParams = {}
+    kernel_version: int | Name = 1
+    method_version: int | Name = METHOD_VERSION
+    status: Status
+    reason: Annotated[str, Field(max_length=2000)] | None = None
+    final: bool = False
+    samples_ms: list[Milliseconds] = Field(default=[], max_length=MAX_SAMPLES)
+    gflops: float | None = None
+    gflops_low: float | None = None
+    gflops_high: float | None = None
+    error: Finite | None = None
+    timer: Name | None = None
+    shader_hash: Name | None = None
+    part: Text | None = Field(default=None, description="its contest: an operation's key, and an API")
+    stage: Name | None = Field(default=None, description="why the plan asked: panel, search, drift, final...")
+    label: Annotated[str, Field(max_length=200)] | None = Field(default=None, description="a preset's name")
+    features: list[Name] = Field(default=[], max_length=20, description="device features the kernel needs")
+    kernel_only_ms: Milliseconds | None = Field(default=None, description="without preparation passes")
+    check_s: Note[StrictFloat] = Field(default=None, description="how long both checks took")
+    sample_s: Note[StrictFloat] = Field(default=None, description="how long a published sample takes")
+    spent_s: Note[StrictFloat] = Field(default=None, description="this result's share of the run's time")
+    repeats: Note[list[Count]] = Field(default=None, description="samples from each fresh browser in turn")
+    device: Note[StrictStr] = Field(default=None, description="where a native library ran")
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _from_flat(cls, fields: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
+        if not isinstance(fields, dict):
+            return validate(fields)
+        own = dict(fields)
+        flat = {name: own.pop(name) for name in OPERATION_FIELDS if name in own}
+        if isinstance(given := own.get("operation"), Operation):
+            return validate({**own, "operation": given.but(**flat) if flat else given})
+        result = validate({**own, "operation": Operation.model_validate(flat)})
+        # Some other tool's field of that name.
+        if "operation" in own and result.model_extra is not None:
+            result.model_extra["operation"] = own["operation"]
+        return result
+
+    @model_serializer(mode="wrap")
+    def _to_flat(self, dump: SerializerFunctionWrapHandler, info: SerializationInfo):  # type: ignore[no-untyped-def]
+        # A return type would take the place of the fields in the JSON schema.
+        chosen: dict[str, Any] = {name: getattr(info, name) for name in _DUMP_OPTIONS}
+        return {**self.operation.model_dump(**chosen), **dump(self)}
+
+    @classmethod
+    def __get_pydantic_json_schema__(
+        cls, schema: CoreSchema, handler: GetJsonSchemaHandler
+    ) -> dict[str, Any]:
+        own, its = handler.resolve_ref_schema(handler(schema)), Operation.model_json_schema()
+        own["properties"].pop("operation", None)
+        own["properties"] = its["properties"] | own["properties"]
+        own["required"] = [name for name in own["properties"] if name in its["required"] + own["required"]]
+        return own
+
+    def __getattr__(self, name: str) -> Any:
+        if name in _OF_THE_OPERATION:
+            return getattr(self.operation, name)
+        return super().__getattr__(name)  # type: ignore[misc]
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in OPERATION_FIELDS:
+            name, value = "operation", self.operation.but(**{name: value})
+        super().__setattr__(name, value)
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *_OF_THE_OPERATION]
+
+    def __str__(self) -> str:
+        return str(self.operation)
+
+    def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
+        copy = super().model_copy(deep=deep)
+        for name, value in (update or {}).items():
+            setattr(copy, name, value)
+        return copy
+
+    @model_validator(mode="after")
+    def _rate_the_samples(self) -> Self:
+        self.gflops = self.gflops_low = self.gflops_high = None
+        if self.median_ms is not None:
+            fastest, slowest = median_interval(self.samples_ms)
+            self.gflops, self.gflops_low, self.gflops_high = (
+                self.operation.flops / (ms * 1e6) for ms in (self.median_ms, slowest, fastest)
+            )
+        return self
+
+    @property
+    def median_ms(self) -> float | None:
+        return statistics.median(self.samples_ms) if self.status == "ok" and self.samples_ms else None
+
+    @property
+    def asked_operation(self) -> Operation:
+        """The product of the contest that it stood in. A rival may answer f16 with f16 sums."""
+        op = self.operation
+        if op.precision == "f16acc" and f"{self.part} ".startswith(f"{op.but(precision='f16').key} "):
+            return op.but(precision="f16")
+        return op
+
+    @property
+    def ours(self) -> bool:
+        return self.api != "native" and self.kernel not in (NATIVE, *RIVALS)
+
+    @property
+    def published(self) -> bool:
+        return self.final and self.gflops is not None
