@@ -28,33 +28,30 @@ class Row:
     shape: str
     precision: Precision
     kernels: tuple[str, ...]
-    of_native: float | None
-    times_rival: float
-    """The two aims."""
     api: Api = "webgpu"
     budget_s: float = 9
 
     @property
     def operation(self) -> Operation:
-        return Operation(**Shape.parse(self.shape).model_dump(), precision=self.precision)
+        return Operation.of(Shape.parse(self.shape), self.precision)
 
     def holds(self, result: Result) -> bool:
         if result.kernel == NATIVE:
-            return self.of_native is not None and result.operation == self.operation
+            return self.api == "webgpu" and result.operation == self.operation
         # By part, not precision: a rival that sums in f16 still counts.
-        return result.part == f"{self.operation} {self.api}"
+        return result.part == f"{self.operation.key} {self.api}"
 
 
 ROWS = (
-    Row("4096", "f32", ("tiled",), 0.95, 2.1),
-    Row("2048", "f32", ("tiled",), 0.93, 2.0),
-    Row("1024", "f32", ("tiled",), 0.90, 2.0),
-    Row("4095x4097x4093", "f32", ("tiled",), 0.85, 2.0),
-    Row("4000x4000x16", "f32", ("rank-update",), 1.0, 1.5),
-    Row("4000x16x4000", "f32", ("tiled",), 1.0, 1.5),
-    Row("1x4096x4096", "f32", ("matvec",), 0.8, 1.0),
-    Row("4096", "f16", ("matrix",), 0.5, 10, budget_s=12),
-    Row("4096", "f32", ("webgl-uniform", "webgl-blocked"), None, 3, api="webgl2", budget_s=20),
+    Row("4096", "f32", ("tiled",)),
+    Row("2048", "f32", ("tiled",)),
+    Row("1024", "f32", ("tiled",)),
+    Row("4095x4097x4093", "f32", ("tiled",)),
+    Row("4000x4000x16", "f32", ("rank-update",)),
+    Row("4000x16x4000", "f32", ("tiled",)),
+    Row("1x4096x4096", "f32", ("matvec",)),
+    Row("4096", "f16", ("matrix",), budget_s=12),
+    Row("4096", "f32", ("webgl-uniform", "webgl-blocked"), api="webgl2", budget_s=20),
 )
 
 
@@ -66,7 +63,7 @@ def measure(row: Row) -> Run:
         kernels=[*row.kernels, *_RIVALS_ON[row.api]],
         budget=row.budget_s,
         seed=1,
-        native=row.of_native is not None,
+        native=row.api == "webgpu",
         require_hardware=True,
     )
 
@@ -75,9 +72,8 @@ def _tflops(result: Result) -> str:
     return f"{(result.gflops or 0) / 1000:#.3g}".rstrip(".")
 
 
-def _ratio(ours: Result, other: Result, aim: float) -> str:
-    ratio = (ours.gflops or 0) / (other.gflops or 1)
-    return f"**{ratio:.2f}** ({'aim' if ratio >= aim else 'misses'} {aim:g})"
+def _ratio(ours: Result, other: Result) -> str:
+    return f"**{(ours.gflops or 0) / (other.gflops or 1):.2f}**"
 
 
 def table_line(run: Run, row: Row, ours: Result) -> str:
@@ -90,16 +86,8 @@ def table_line(run: Run, row: Row, ours: Result) -> str:
         f"`{ours.kernel}`",
         _tflops(ours),
     ]
-    cells += (
-        [_tflops(natives[0]), _ratio(ours, natives[0], row.of_native)]
-        if natives and row.of_native
-        else [""] * 2
-    )
-    cells += (
-        [f"{_tflops(rival)} {_TITLES[rival.kernel]}", _ratio(ours, rival, row.times_rival)]
-        if rival
-        else [""] * 2
-    )
+    cells += [_tflops(natives[0]), _ratio(ours, natives[0])] if natives else [""] * 2
+    cells += [f"{_tflops(rival)} {_TITLES[rival.kernel]}", _ratio(ours, rival)] if rival else [""] * 2
     return f"| {' | '.join(cells)} |"
 
 
