@@ -1,8 +1,6 @@
 """The command line. Each module here that has `register(app)` adds its commands."""
 
-import importlib
 import io
-import pkgutil
 import sys
 from typing import Annotated
 
@@ -11,6 +9,7 @@ from pydantic import ValidationError
 
 from webgemm import __version__
 from webgemm.cli.terminal import say
+from webgemm.discovery import declared
 from webgemm.errors import ExitStatus, InputError, explain
 
 
@@ -36,9 +35,8 @@ def build_app() -> typer.Typer:
         add_completion=False,
         pretty_exceptions_enable=False,
     )
-    for module in pkgutil.iter_modules(__path__, f"{__name__}."):
-        if register := getattr(importlib.import_module(module.name), "register", None):
-            register(app)
+    for register in declared(__name__, "register"):
+        register(app)
     return app
 
 

@@ -1,21 +1,17 @@
 """Finds every kernel that a module under `families` declares."""
 
 import hashlib
-import importlib
-import pkgutil
 from collections.abc import Mapping
 from functools import cache
 
+from webgemm.discovery import declared
 from webgemm.errors import choose
-from webgemm.kernels import families
 from webgemm.kernels.declaration import Kernel
 
 
 @cache
 def kernels() -> Mapping[str, Kernel]:
-    modules = pkgutil.walk_packages(families.__path__, f"{families.__name__}.")
-    found = [k for module in modules for k in getattr(importlib.import_module(module.name), "KERNELS", ())]
-    return {kernel.name: kernel for kernel in found}
+    return {k.name: k for family in declared("webgemm.kernels.families", "KERNELS") for k in family}
 
 
 def find_kernel(name: str) -> Kernel:

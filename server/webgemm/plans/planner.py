@@ -1,16 +1,14 @@
 """Answers a page's request for its next step."""
 
-import importlib
-import pkgutil
 import secrets
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 
+from webgemm.discovery import declared
 from webgemm.errors import InputError, choose
 from webgemm.kernels import catalogue_version
 from webgemm.model import Environment
 from webgemm.model.run import MAX_RESULTS
-from webgemm.plans import named
 from webgemm.plans.protocol import MAX_KNOWN_WINNERS, Candidate, PlanReply, PlanRequest, RunSettings, Session
 from webgemm.plans.stages.trials import Context, Plan, spent
 
@@ -21,10 +19,7 @@ _MOST_ENTRIES = MAX_RESULTS // 2
 
 @cache
 def plans() -> Mapping[str, Plan]:
-    modules = pkgutil.iter_modules(named.__path__, f"{named.__name__}.")
-    found = [
-        plan for module in modules for plan in getattr(importlib.import_module(module.name), "PLANS", ())
-    ]
+    found = [plan for listed in declared("webgemm.plans.named", "PLANS") for plan in listed]
     return {plan.name: plan for plan in sorted(found, key=lambda plan: plan.name != "quick")}
 
 

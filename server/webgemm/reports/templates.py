@@ -5,7 +5,7 @@ from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from webgemm.reports.tables import figure
+from webgemm.reports.wording import FILTERS
 
 
 def html_templates(**filters: Callable[..., object]) -> Environment:
@@ -16,5 +16,5 @@ def html_templates(**filters: Callable[..., object]) -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters.update(figure=figure, **filters)
+    templates.filters.update(FILTERS, **filters)
     return templates

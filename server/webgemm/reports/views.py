@@ -1,0 +1,29 @@
+"""Further views of a run, such as the ladder. A module under `reports` adds one by naming it `VIEW`."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache
+
+from markupsafe import Markup
+
+from webgemm.discovery import declared
+from webgemm.model import Run
+from webgemm.reports.tables import Table
+
+
+@dataclass(frozen=True)
+class View:
+    """The benchmark page, a run's page, the offline report and the terminal each show it where it applies."""
+
+    html: Callable[[Run, bool], Markup | None]
+    """Given the run, and whether it must do without a server. None where the view does not apply."""
+    tables: Callable[[Run], list[Table]]
+    assets: Sequence[str] = ()
+    """Its stylesheets, and scripts that import nothing, under static/."""
+    replaces_figures: bool = False
+    """It shows every figure, so the usual tables of them are left out."""
+
+
+@cache
+def views() -> list[View]:
+    return declared("webgemm.reports", "VIEW")
