@@ -1,193 +1,164 @@
-"""Plotly figures for runs. Backgrounds are clear and colours mid-toned, so they suit light and dark pages."""
+"""Every chart, as inline SVG with no script. `charts.html` draws them, and static/charts.css styles them.
 
-import html
-from collections import Counter
-from collections.abc import Mapping, Sequence
+Places are percentages of the plot, so a chart fits any width while its text keeps one size.
+"""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import accumulate, islice
-from typing import Any
+from typing import Literal
 
-import plotly.graph_objects as go
+from markupsafe import Markup
 
-from webgemm.model import Operation, Result, Run
+from webgemm.reports.charts_plotly import pairs_chart as pairs_chart
+from webgemm.reports.charts_plotly import results_chart as results_chart
+from webgemm.reports.charts_plotly import samples_chart as samples_chart
+from webgemm.reports.charts_plotly import search_chart as search_chart
+from webgemm.reports.templates import html_templates
 
-COLOURS = ("#14a08a", "#d4860f", "#8a83bd", "#3b82f6", "#e5484d", "#7f8a8e")
-MUTED = COLOURS[-1]
+MOST_BARS = 80
+MOST_SERIES = 24
+MOST_POINTS = 400
 
-_API_COLOURS = {"webgpu": COLOURS[0], "webgl2": COLOURS[1]}
-_RIVAL_COLOUR = COLOURS[2]
-_GRID = "rgba(138, 148, 166, 0.25)"
-_CLEAR = "rgba(0, 0, 0, 0)"
-_BARS_SHOWN = 40
-_BAR_PIXELS = 30
-_LONGEST_LABEL = 30
+# Figures come from anyone's run, and arithmetic on those beyond this range could overflow.
+_LEAST, _GREATEST = 1e-30, 1e30
+# On a phone, labels closer than this percentage of their axis would touch.
+_LABEL_GAP = 17
+
+Interval = tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Point:
+    x: float
+    y: float
+    interval: Interval | None = None
+    label: str = ""
+    """Names it on hover, in place of its series and its x."""
+
+
+@dataclass(frozen=True)
+class Series:
+    name: str
+    points: Sequence[Point]
+    line: bool = True
+    dots: bool = True
+    colour: str | None = None
+    """A `data-colour` of charts.css. Without one, series take colours in turn."""
+
+
+@dataclass(frozen=True)
+class Rule:
+    """A reference line across the plot, where one axis has the value `at`."""
+
+    axis: Literal["x", "y"]
+    at: float
+    label: str = ""
 
 
 @dataclass(frozen=True)
 class Bar:
     label: str
     value: float
-    low: float
-    high: float
-    colour: str = COLOURS[0]
+    interval: Interval | None = None
+    colour: str | None = None
+    note: str = ""
 
 
 @dataclass(frozen=True)
-class Point:
-    x: float
-    value: float
-    low: float
-    high: float
+class Axis:
+    title: str = ""
+    log: int | None = None
+    """The base of a logarithmic axis. A linear one starts at zero."""
+    text: Callable[[float], str] = "{:,.10g}".format
+    ticks: Mapping[float, str] | None = None
+    """The caller's own labels. The axis then spans only these and the data."""
+
+    def holds(self, value: float) -> bool:
+        return _LEAST <= value <= _GREATEST or (value == 0 and not self.log)
+
+    def round_values(self, least: float, most: float) -> list[float]:
+        """Evenly spaced values that enclose a range."""
+        if self.log:
+            first, last = (round(math.log(value, self.log), 9) for value in (least, most))
+            return [float(self.log) ** power for power in range(math.floor(first), math.ceil(last) + 1)]
+        most = most or 1
+        unit = 10.0 ** math.floor(math.log10(most / 5))
+        step = next(unit * factor for factor in (1, 2, 5, 10, 20) if most <= 5 * unit * factor)
+        return [step * index for index in range(math.ceil(most / step) + 1)]
 
 
-def as_text(text: str) -> str:
-    """Plotly reads tags in labels, and TeX between dollar signs. Pass it users' text only through this."""
-    return html.escape(text, quote=False).replace("$", "&#36;")
+class _Scale:
+    """An axis that has been fitted to its values."""
+
+    def __init__(self, axis: Axis, values: Sequence[float]) -> None:
+        self.axis = axis
+        values = list(filter(axis.holds, values))
+        ticks = axis.ticks or {at: axis.text(at) for at in axis.round_values(min(values), max(values))}
+        self._ticks = {at: text for at, text in ticks.items() if axis.holds(at)}
+        self._low, self._high = (end([*values, *self._ticks]) for end in (min, max))
+
+    def place(self, value: float) -> float:
+        """From 0 at the axis's low end to 100."""
+        stretch = math.log if self.axis.log else float
+        low, high, at = map(stretch, (self._low, self._high, min(max(value, self._low), self._high)))
+        return round(100 * (at - low) / (high - low), 2) if high > low else 50
+
+    def text(self, value: float) -> str:
+        return self._ticks.get(value) or self.axis.text(value)
+
+    def labels(self) -> list[tuple[float, str]]:
+        """The place and text of as many ticks as fit."""
+        kept: list[tuple[float, str]] = []
+        for at, text in sorted(self._ticks.items()):
+            if not kept or self.place(at) - kept[-1][0] >= _LABEL_GAP:
+                kept.append((self.place(at), text))
+        return kept
 
 
-def styled(traces: Sequence[Any], x_title: str, y_title: str = "", height: int = 320) -> Any:
-    """A figure in the site's style."""
-    axis = {"automargin": True, "gridcolor": _GRID, "zerolinecolor": _GRID, "fixedrange": True}
-    layout = {
-        "template": "none",
-        "height": height,
-        "margin": {"l": 8, "r": 16, "t": 8, "b": 8},
-        "paper_bgcolor": _CLEAR,
-        "plot_bgcolor": _CLEAR,
-        "colorway": COLOURS,
-        "showlegend": len(traces) > 1,
-        "legend": {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom"},
-        "xaxis": {**axis, "title": {"text": x_title, "standoff": 8}},
-        "yaxis": {**axis, "title": {"text": y_title, "standoff": 8}},
-    }
-    return go.Figure(list(traces), layout)
+def _thinned(points: Sequence[Point]) -> Sequence[Point]:
+    """Keeps the lowest and highest of each stretch, so that no peak or outlier is lost."""
+    if len(points) <= MOST_POINTS:
+        return points
+    stride = math.ceil(2 * len(points) / MOST_POINTS)
+    stretches = (range(len(points))[start : start + stride] for start in range(0, len(points), stride))
+    kept = {end(stretch, key=lambda index: points[index].y) for stretch in stretches for end in (min, max)}
+    return [points[index] for index in sorted(kept)]
 
 
-def _whiskers(marks: Sequence[Bar | Point]) -> dict[str, Any]:
-    return {
-        "array": [mark.high - mark.value for mark in marks],
-        "arrayminus": [mark.value - mark.low for mark in marks],
-        "thickness": 1.5,
-    }
+_TEMPLATES = html_templates(percent_of=lambda value, most: round(100 * min(value / (most or 1), 1), 2))
 
 
-def _bar_trace(bars: Sequence[Bar], places: Sequence[int], name: str = "") -> Any:
-    return go.Bar(
-        name=name,
-        orientation="h",
-        x=[bar.value for bar in bars],
-        y=list(places),
-        marker={"color": [bar.colour for bar in bars]},
-        error_x={**_whiskers(bars), "color": MUTED},
-        hovertext=[as_text(bar.label) for bar in bars],
-        hovertemplate="%{hovertext}: %{x:,.4~r} GFLOPS<extra></extra>",
-    )
+def _draw(macro: str, *arguments: object) -> Markup:
+    return Markup(getattr(_TEMPLATES.get_template("charts.html").module, macro)(*arguments))
 
 
-def _tick(label: str) -> str:
-    lines = (
-        line if len(line) <= _LONGEST_LABEL else f"{line[:_LONGEST_LABEL]}…" for line in label.split("\n")
-    )
-    return "<br>".join(f"{as_text(line)} " for line in islice(lines, 2))
-
-
-def _labelled(traces: Sequence[Any], labels: Sequence[str], x_title: str) -> Any:
-    figure = styled(traces, x_title, height=80 + _BAR_PIXELS * len(labels) * len(traces))
-    return figure.update_yaxes(
-        tickvals=list(range(len(labels))),
-        ticktext=[_tick(label) for label in labels],
-        autorange="reversed",
-        showgrid=False,
-        zeroline=False,
-    )
-
-
-def bar_chart(bars: Sequence[Bar], x_title: str = "GFLOPS, with 95% interval") -> Any:
-    """Horizontal bars with whiskers, from top to bottom in the order given."""
-    return _labelled([_bar_trace(bars, range(len(bars)))], [bar.label for bar in bars], x_title)
-
-
-def curves_chart(series: Mapping[str, Sequence[Point]], x_title: str, y_title: str) -> Any:
-    """A named line with whiskers for each series, over a logarithmic axis of sizes."""
-    traces = [
-        go.Scatter(
-            name=as_text(name),
-            x=[point.x for point in points],
-            y=[point.value for point in points],
-            error_y=_whiskers(points),
-            mode="lines+markers",
-            hovertemplate="%{x}: %{y:,.4~r}",
-        )
-        for name, points in series.items()
+def plot(
+    caption: str, series: Sequence[Series], x: Axis, y: Axis | None = None, rules: Sequence[Rule] = ()
+) -> Markup:
+    """Curves and scattered points, with a legend. Empty if the axes can hold none of the points."""
+    y = y or Axis()
+    drawn = [
+        replace(each, points=_thinned(held))
+        for each in series[:MOST_SERIES]
+        if (held := [point for point in each.points if x.holds(point.x) and y.holds(point.y)])
     ]
-    figure = styled(traces, x_title, y_title, height=380).update_layout(showlegend=True)
-    doublings = [2**power for power in range(25)]
-    return figure.update_xaxes(type="log", tickvals=doublings, tickformat="d").update_yaxes(
-        rangemode="tozero"
-    )
+    if not drawn:
+        return Markup()
+    points, rules = [point for each in drawn for point in each.points], rules[:MOST_POINTS]
+    across = [point.x for point in points] + [rule.at for rule in rules if rule.axis == "x"]
+    up = [value for point in points for value in (point.y, *(point.interval or ()))]
+    up += [rule.at for rule in rules if rule.axis == "y"]
+    return _draw("plot", caption, drawn, _Scale(x, across), _Scale(y, up), rules)
 
 
-def result_label(result: Result) -> str:
-    return f"{result.kernel} ({result.label})" if result.label else result.kernel
+def bars(caption: str, rows: Sequence[Bar]) -> Markup:
+    """Horizontal bars on one scale, each with its label and its figure. Empty if there are none."""
+    shown = rows[:MOST_BARS]
+    ends = [end for row in shown for end in (row.value, *(row.interval or ()))]
+    return _draw("bars", caption, shown, max(ends), len(rows) - len(shown)) if shown else Markup()
 
 
-def result_bar(result: Result, colour: str | None = None) -> Bar:
-    """Our kernels take their API's colour, and others' have a third."""
-    figures = (result.gflops or 0, result.gflops_low or 0, result.gflops_high or 0)
-    return Bar(
-        result_label(result), *figures, colour or (_API_COLOURS[result.api] if result.ours else _RIVAL_COLOUR)
-    )
-
-
-def published(run: Run, op: Operation) -> list[Result]:
-    """The run's published figures for one operation, fastest first."""
-    found = [r for r in run.results if r.published and r.m == op.m and r.operation == op]
-    return sorted(found, key=lambda result: -(result.gflops or 0))
-
-
-def results_chart(run: Run, op: Operation) -> Any:
-    bars, seen = [], Counter[str]()
-    for bar in map(result_bar, published(run, op)[:_BARS_SHOWN]):
-        seen[bar.label] += 1
-        bars.append(replace(bar, label=f"{bar.label} #{seen[bar.label]}") if seen[bar.label] > 1 else bar)
-    return bar_chart(bars)
-
-
-def search_chart(run: Run, op: Operation) -> Any | None:
-    """Each screening trial in turn, under the best so far. None if there were too few to show a search."""
-    trials = [r for r in run.results if r.gflops and not r.final and r.m == op.m and r.operation == op]
-    if len(trials) < 3:
-        return None
-    turns, speeds = list(range(1, len(trials) + 1)), [trial.gflops or 0 for trial in trials]
-    dots = go.Scatter(
-        name="Trial",
-        x=turns,
-        y=speeds,
-        mode="markers",
-        hovertext=[as_text(result_label(trial)) for trial in trials],
-        hovertemplate="%{hovertext}: %{y:,.4~r} GFLOPS<extra></extra>",
-    )
-    best = list(accumulate(speeds, max))
-    line = go.Scatter(
-        name="Best so far", x=turns, y=best, mode="lines", line={"shape": "hv"}, hoverinfo="skip"
-    )
-    return styled([dots, line], "Trial", "GFLOPS").update_yaxes(rangemode="tozero")
-
-
-def samples_chart(result: Result) -> Any:
-    """A result's samples in the order they were taken, where drift and outliers show."""
-    turns = list(range(1, len(result.samples_ms) + 1))
-    hover = "%{y:,.4~r} ms<extra></extra>"
-    trace = go.Scatter(x=turns, y=result.samples_ms, mode="lines+markers", hovertemplate=hover)
-    return styled([trace], "Sample", "ms a product").update_yaxes(rangemode="tozero")
-
-
-def pairs_chart(pairs: Sequence[tuple[str, Result, Result]], names: tuple[str, str]) -> Any:
-    """Two runs' figures side by side, a pair of bars for each label."""
-    pairs = pairs[:_BARS_SHOWN]
-    sides = ([first for _, first, _ in pairs], [second for _, _, second in pairs])
-    traces = [
-        _bar_trace([result_bar(result, colour) for result in side], range(len(pairs)), as_text(name))
-        for side, colour, name in zip(sides, COLOURS, names, strict=False)
-    ]
-    return _labelled(traces, [label for label, _, _ in pairs], "GFLOPS, with 95% interval")
+def bar(row: Bar, most: float) -> Markup:
+    """One bar with no text, for a table's cell, whose full width stands for `most`."""
+    return _draw("bar", row, most)

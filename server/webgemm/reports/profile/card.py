@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from webgemm.model import Probe, Run
 from webgemm.probes.tips import TIPS
 from webgemm.reports.devices import device_name, is_software
-from webgemm.reports.profile.charts import Lines
 from webgemm.reports.profile.findings import NOTABLE, SUBJECTS, Subject, times
-from webgemm.reports.profile.readings import Readings, interval_of, text_of, usable
+from webgemm.reports.profile.readings import Readings, clipped, interval_of, usable
 from webgemm.reports.profile.roofline import Share, roofline_chart, shares
 from webgemm.reports.tables import figure
 
@@ -52,7 +51,7 @@ class Card:
     software: bool
     figures: list[Figure]
     shares: list[Share]
-    roofline: Lines | None
+    roofline: str | None
     subjects: list[Subject]
     tips: list[TipOutcome]
     advice: list[str]
@@ -66,23 +65,23 @@ class Card:
 
 def _figures(readings: Readings) -> list[Figure]:
     return [
-        Figure(label, usable(probe.value), unit, interval_of(probe), text_of(probe, "reason"))
+        Figure(label, usable(probe.value), unit, interval_of(probe), clipped(probe.reason))
         for label, unit, name, params in _FIGURES
         if (probe := readings.probe(name, **params))
     ]
 
 
 def _tip_outcome(number: int, probe: Probe) -> TipOutcome:
-    tip, seen = TIPS[number], getattr(probe, "observed", None)
+    tip, seen = TIPS[number], probe.observed
     speed_up = usable(probe.value) if tip.against else None
-    evidence = text_of(probe, "reason")
+    evidence = clipped(probe.reason)
     if speed_up:
         interval = interval_of(probe)
         spread = f" ({interval[0]:.2f} to {interval[1]:.2f})" if interval else ""
         evidence = f"{times(speed_up)}{spread} against {tip.against}"
     elif isinstance(seen, dict):
         evidence = f"{seen.get('without')!s:.20} without, {seen.get('with')!s:.20} with"
-    return TipOutcome(number, tip.advice, text_of(probe, "verdict") or "not measured", speed_up, evidence)
+    return TipOutcome(number, tip.advice, clipped(probe.verdict) or "not measured", speed_up, evidence)
 
 
 def _shared_advice(peak: float, bandwidth: float, shared: float) -> str:

@@ -1,11 +1,12 @@
 """What the probes say, subject by subject. Each sentence of advice rests on figures that it quotes."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from itertools import pairwise
 
 from webgemm.probes.arithmetic import FMA, OPS
 from webgemm.probes.memory import ACCESSES, ORDERS, STRIDES
-from webgemm.reports.profile.charts import Bars, Lines, bars, curves, size_text, whole
+from webgemm.reports.charts import Axis, Bar, Point, Series, bars, plot
 from webgemm.reports.profile.readings import Curve, Readings
 from webgemm.reports.tables import figure
 
@@ -28,13 +29,37 @@ class Latency:
     """How many must be in flight to reach that: by Little's law, latency times throughput."""
 
 
+def whole(value: float) -> str:
+    return f"{value:,.0f}"
+
+
+def size_text(count: float) -> str:
+    return f"{count / 2**20:.4g} MiB" if count >= 2**20 else f"{count / 2**10:.4g} KiB"
+
+
 @dataclass
 class Subject:
     title: str
-    charts: list[Lines | Bars] = field(default_factory=list)
+    charts: list[str] = field(default_factory=list)
+    bars_in_words: list[str] = field(default_factory=list)
     findings: list[str] = field(default_factory=list)
     advice: list[str] = field(default_factory=list)
     latencies: list[Latency] = field(default_factory=list)
+
+    def add_curves(
+        self, caption: str, along: str, curves: Mapping[str, Curve], text: Callable[[float], str] = whole
+    ) -> None:
+        series = [
+            Series(name, [Point(x, y) for x, y in curve]) for name, curve in curves.items() if len(curve) > 1
+        ]
+        if series:
+            self.charts.append(plot(caption, series, Axis(along, log=2, text=text)))
+
+    def add_bars(self, caption: str, values: Mapping[str, float | None]) -> None:
+        if rows := [Bar(label, value) for label, value in values.items() if value]:
+            self.charts.append(bars(caption, rows))
+            listed = "; ".join(f"{row.label} {figure(row.value)}" for row in rows)
+            self.bars_in_words.append(f"{caption}: {listed}")
 
 
 def times(ratio: float) -> str:
@@ -58,8 +83,8 @@ def latency(readings: Readings) -> Subject:
             ]
             per_ns = max(threads / ns for threads, ns in curve + crowded)
             subject.latencies.append(Latency(op, alone, per_ns, max(1, round(alone * per_ns))))
-    subject.charts += curves("One dependent operation, ns", "Threads in the workgroup", by_threads)
-    subject.charts += curves("One operation in a lone thread, ns", "Independent chains", by_chains)
+    subject.add_curves("One dependent operation, ns", "Threads in the workgroup", by_threads)
+    subject.add_curves("One operation in a lone thread, ns", "Independent chains", by_chains)
     if fma := next((each for each in subject.latencies if each.op == FMA), None):
         subject.advice.append(
             f"Keep about {fma.threads:,} independent multiply-adds in flight on each core, as threads or as "
@@ -82,7 +107,8 @@ def cache_edges(curve: Curve) -> list[float]:
 
 def caches(readings: Readings) -> Subject:
     curve = readings.curve("working-set-rate", "bytes")
-    subject = Subject("Caches", [*curves("Reading, GB/s", "Working set", {"": curve}, size_text)])
+    subject = Subject("Caches")
+    subject.add_curves("Reading, GB/s", "Working set", {"": curve}, size_text)
     if edges := cache_edges(curve):
         listed = " and after ".join(map(size_text, edges))
         subject.findings.append(f"Reading slows after {listed}, where the data outgrows a cache.")
@@ -101,7 +127,7 @@ def accesses(readings: Readings) -> Subject:
     subject = Subject("Width of access")
     for action, doing in (("read", "Reading"), ("write", "Writing")):
         rates = {access: readings.value("access-rate", action=action, access=access) for access in ACCESSES}
-        subject.charts += bars(f"{doing} this much a thread, GB/s", rates)
+        subject.add_bars(f"{doing} this much a thread, GB/s", rates)
         one, vector, four = rates.values()
         if not (one and vector and four):
             continue
@@ -124,7 +150,7 @@ def layouts(readings: Readings) -> Subject:
         for storage in ("buffer", "texture")
     }
     for storage, by_order in rates.items():
-        subject.charts += bars(f"Reading a {storage}, GB/s", by_order)
+        subject.add_bars(f"Reading a {storage}, GB/s", by_order)
     buffer, texture = (max(filter(None, by_order.values()), default=None) for by_order in rates.values())
     if gain := _ratio(texture, buffer):
         subject.findings.append(f"At its best order, a texture is read at {times(gain)} a buffer's rate.")
@@ -142,7 +168,8 @@ def layouts(readings: Readings) -> Subject:
 def banks(readings: Readings) -> Subject:
     rates = {stride: readings.value("bank-rate", stride=stride) for stride in STRIDES}
     labelled = {f"{stride} apart": rate for stride, rate in rates.items()}
-    subject = Subject("Shared memory", [*bars("Threads reading words this far apart, GB/s", labelled)])
+    subject = Subject("Shared memory")
+    subject.add_bars("Threads reading words this far apart, GB/s", labelled)
     if (cost := _ratio(rates[1], rates[32])) and (cure := _ratio(rates[33], rates[32])):
         if min(cost, cure) > NOTABLE:
             subject.findings.append(f"With every thread on one bank, a read takes {times(cost)} as long.")
@@ -163,7 +190,8 @@ def register_cliff(curve: Curve) -> int | None:
 
 def registers(readings: Readings) -> Subject:
     curve = readings.curve("register-rate", "registers")
-    subject = Subject("Registers", [*curves("Multiply-adds, GFLOPS", "Live values a thread", {"": curve})])
+    subject = Subject("Registers")
+    subject.add_curves("Multiply-adds, GFLOPS", "Live values a thread", {"": curve})
     if cliff := register_cliff(curve):
         (safe, _), (count, rate) = curve[cliff - 1 : cliff + 1]
         share = rate / max(rate for _, rate in curve)
@@ -208,7 +236,8 @@ def half_precision(readings: Readings) -> Subject:
     }
     if not arithmetic["WGSL f16"]:
         del arithmetic["WGSL f32"]
-    subject.charts += [*bars("Texture fetches, Gtexel/s", fetches), *bars("Arithmetic, GFLOPS", arithmetic)]
+    subject.add_bars("Texture fetches, Gtexel/s", fetches)
+    subject.add_bars("Arithmetic, GFLOPS", arithmetic)
 
     if bits := readings.value("mediump-bits"):
         meaning = (
@@ -234,9 +263,9 @@ def half_precision(readings: Readings) -> Subject:
 
 def compiling(readings: Readings) -> Subject:
     curve = readings.curve("compile-time", "statements")
-    return Subject(
-        "Compiling", [*bars("A shader of this length, ms", {f"{whole(n)} lines": ms for n, ms in curve})]
-    )
+    subject = Subject("Compiling")
+    subject.add_bars("A shader of this length, ms", {f"{whole(n)} lines": ms for n, ms in curve})
+    return subject
 
 
 SUBJECTS = (latency, caches, registers, accesses, layouts, banks, compiling, half_precision)

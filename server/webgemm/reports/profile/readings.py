@@ -17,13 +17,12 @@ def usable(value: object) -> float | None:
     return None
 
 
-def text_of(probe: Probe | None, field: str) -> str:
-    found = getattr(probe, field, None)
-    return found[:_LONGEST_TEXT] if isinstance(found, str) else ""
+def clipped(text: str | None) -> str:
+    return (text or "")[:_LONGEST_TEXT]
 
 
-def interval_of(probe: Probe | None) -> tuple[float, float] | None:
-    low, high = (usable(getattr(probe, end, None)) for end in ("low", "high"))
+def interval_of(probe: Probe) -> tuple[float, float] | None:
+    low, high = usable(probe.low), usable(probe.high)
     return (low, high) if low and high else None
 
 
@@ -54,5 +53,5 @@ class Readings:
         return [
             name
             for name, probes in self._by_name.items()
-            if any(text_of(probe, "reason").startswith("wrong answer") for probe in probes)
+            if any(clipped(probe.reason).startswith("wrong answer") for probe in probes)
         ]

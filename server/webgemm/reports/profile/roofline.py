@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 from webgemm.gpus import identify_device
 from webgemm.model import Environment, Operation, Result, Run
+from webgemm.reports.charts import Axis, Point, Series, plot
 from webgemm.reports.devices import API_NAMES
-from webgemm.reports.profile.charts import Lines, Series, chart, log_axis, placed, short
-from webgemm.reports.profile.readings import Readings, text_of, usable
+from webgemm.reports.profile.readings import Readings, usable
 
 _MOST_RESULTS = 200
 
@@ -51,7 +51,8 @@ def _roof(result: Result, readings: Readings) -> tuple[str, float | None]:
 def shares(run: Run, readings: Readings) -> list[Share]:
     """For each operation and API, each kernel's best result that has a ceiling."""
     bandwidth = readings.value("memory-bandwidth")
-    probed = "webgl2" if text_of(readings.probe("fma-peak"), "api") == "webgl2" else "webgpu"
+    fma = readings.probe("fma-peak")
+    probed = "webgl2" if fma and fma.api == "webgl2" else "webgpu"
     apis = [api for api in API_NAMES if api == probed or _same_gpu(run.environment, api, probed)]
     published = [result for result in run.results if result.published and result.api in apis]
     order = {op: place for place, op in enumerate(dict.fromkeys(result.operation for result in published))}
@@ -76,18 +77,18 @@ def shares(run: Run, readings: Readings) -> list[Share]:
     return list(found.values())[:_MOST_RESULTS]
 
 
-def roofline_chart(found: list[Share], bandwidth: float) -> Lines:
-    peaks = {share.roof: share.peak for share in found}
-    ridges = [peak / bandwidth for peak in peaks.values()]
-    x = log_axis([min(ridges) / 4, 2 * max(ridges), *(share.intensity for share in found)])
-    y = log_axis([x.low * bandwidth, *(1.1 * peak for peak in peaks.values()), *(s.gflops for s in found)])
+def roofline_chart(found: list[Share], bandwidth: float) -> str:
     series = []
     for api, name in API_NAMES.items():
-        if own := [share for share in found if share.api == api]:
-            titles = [f"{s.kernel}, {s.operation}: {short(s.gflops)} GFLOPS" for s in own]
-            points = placed([(share.intensity, share.gflops) for share in own], x, y)
-            series.append(Series(name, points, titles, line=False, dots=True))
-    for roof, peak in peaks.items():
-        corners = [(x.low, x.low * bandwidth), (peak / bandwidth, peak), (x.high, peak)]
-        series.append(Series(f"Ceiling: {roof}", placed(corners, x, y), [], line=True, dots=False))
-    return chart("Roofline, GFLOPS", "FLOPs a byte", x, y, series)
+        own = [share for share in found if share.api == api]
+        points = [Point(s.intensity, s.gflops, label=f"{s.kernel}, {s.operation}") for s in own]
+        series.append(Series(name, points, line=False, colour=api))
+    peaks = {share.roof: share.peak for share in found}
+    x = Axis("FLOPs a byte", log=10)
+    spanned = [share.intensity for share in found]
+    spanned += [peak / bandwidth * margin for peak in peaks.values() for margin in (0.25, 2)]
+    decades = x.round_values(min(spanned), max(spanned))
+    for place, (roof, peak) in enumerate(peaks.items()):
+        corners = [Point(at, min(peak, at * bandwidth)) for at in (decades[0], peak / bandwidth, decades[-1])]
+        series.append(Series(f"Ceiling: {roof}", corners, dots=False, colour=str(2 + place)))
+    return plot("Roofline, GFLOPS", series, x, Axis(log=10))

@@ -7,10 +7,9 @@ from markupsafe import Markup
 from pydantic import TypeAdapter
 
 from webgemm.model import Run
+from webgemm.reports.charts import Bar, bar
 from webgemm.reports.devices import API_NAMES
-from webgemm.reports.profile import charts as profile_charts
 from webgemm.reports.profile.card import Card, Figure, profile_card
-from webgemm.reports.profile.charts import Bars
 from webgemm.reports.profile.findings import Subject
 from webgemm.reports.tables import Table, figure
 from webgemm.reports.templates import html_templates
@@ -34,7 +33,7 @@ _TEMPLATES = html_templates(value_text=_value_text, percent=_percent, api_name=A
 
 def card_json(run: Run, card: Card) -> str:
     """The card without its drawings, and every probe behind it."""
-    drawings = {"roofline": True, "subjects": {"__all__": {"charts"}}}
+    drawings = {"roofline": True, "subjects": {"__all__": {"charts", "bars_in_words"}}}
     found = _CARD.dump_python(card, mode="json", exclude=drawings)  # type: ignore[arg-type]
     probes = [probe.model_dump(mode="json") for probe in run.probes]
     return json.dumps({"run": str(run.id), **found, "probes": probes}, indent=1)
@@ -54,18 +53,13 @@ def card_html(run: Run, *, standalone: bool = False) -> Markup | None:
         card=card,
         name=f"webgemm-gpu-profile-{str(run.id)[:8]}.json",
         download=base64.b64encode(card_json(run, card).encode()).decode(),
-        frame=profile_charts,
+        share_bar=lambda share: bar(Bar("Percent of its ceiling", 100 * share.share, colour=share.api), 100),
         assets=assets,
     )
     return Markup(html)
 
 
 def _subject_table(subject: Subject, clock_mhz: float | None) -> Table:
-    notes = [
-        f"{chart.caption}: " + "; ".join(f"{label} {figure(value)}" for label, value in chart.values.items())
-        for chart in subject.charts
-        if isinstance(chart, Bars)
-    ]
     numeric = ("Latency, ns", "Cycles", "Operations/ns a core", "Threads to hide it")
     rows = [
         [
@@ -77,7 +71,8 @@ def _subject_table(subject: Subject, clock_mhz: float | None) -> Table:
         ]
         for each in subject.latencies
     ]
-    return Table(subject.title, ("Operation", *numeric), rows, numeric, notes + subject.findings)
+    notes = subject.bars_in_words + subject.findings
+    return Table(subject.title, ("Operation", *numeric), rows, numeric, notes)
 
 
 def card_tables(run: Run, clock_mhz: float | None = None) -> list[Table]:

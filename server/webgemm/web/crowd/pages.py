@@ -11,7 +11,7 @@ from webgemm.crowd.dossier import Dossier, dossier
 from webgemm.crowd.leaderboard import Filters, common_shapes, leaderboard
 from webgemm.gpus import BACKEND_FAMILIES
 from webgemm.model import PRECISIONS, Shape
-from webgemm.reports.charts import Point, curves_chart
+from webgemm.reports.charts import Axis, Point, Series, plot
 from webgemm.store.derive import APIS
 from webgemm.web.crowd.dependencies import StoreDep, no_such_gpu
 from webgemm.web.crowd.queries import LeaderboardQuery, ShipQuery
@@ -52,7 +52,7 @@ def leaderboard_page(
     )
 
 
-def _sizes_chart(gpu: Dossier) -> Any | None:
+def _sizes_chart(gpu: Dossier) -> str | None:
     """Square products only, and only if some series spans two sizes."""
     series = defaultdict(list)
     for figure in (item.figure for item in gpu.measured):
@@ -61,10 +61,11 @@ def _sizes_chart(gpu: Dossier) -> Any | None:
             name = (
                 f"{API_NAMES[figure.api]} {figure.precision} {BACKEND_FAMILIES.get(figure.backend or '', '')}"
             )
-            series[name.strip()].append(Point(shape.m, figure.median, figure.q1, figure.q3))
+            series[name.strip()].append(Point(shape.m, figure.median, (figure.q1, figure.q3)))
     if all(len(points) < 2 for points in series.values()):
         return None
-    return curves_chart(series, "N, for N×N×N", "Median GFLOPS, with quartiles")
+    curves = [Series(name, points) for name, points in series.items()]
+    return plot("Median GFLOPS, with quartiles", curves, Axis("N, for N×N×N", log=2))
 
 
 @router.get("/gpus/{gpu}")
