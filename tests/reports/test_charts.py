@@ -24,7 +24,7 @@ def test_points_and_intervals_lie_where_the_axes_say():
     assert texts(chart, "text") == ["0", "10", "20", "30", "40", "50", "256", "512", "1,024", "N"]
     interval = chart.find(".//g/line")
     assert (interval.get("y1"), interval.get("y2")) == ("60.0%", "0.0%")
-    assert texts(chart, "title")[1] == "512: 25.0 (20.0 – 50.0)"
+    assert texts(chart, "title")[1] == "512: 25 (20–50)"
 
 
 def test_the_callers_ticks_are_thinned_to_fit_and_a_rule_marks_its_place():

@@ -15,6 +15,7 @@ from webgemm.reports.charts_plotly import results_chart as results_chart
 from webgemm.reports.charts_plotly import samples_chart as samples_chart
 from webgemm.reports.charts_plotly import search_chart as search_chart
 from webgemm.reports.templates import html_templates
+from webgemm.reports.wording import rounded
 
 MOST_BARS = 80
 MOST_SERIES = 24
@@ -126,7 +127,9 @@ def _thinned(points: Sequence[Point]) -> Sequence[Point]:
     return [points[index] for index in sorted(kept)]
 
 
-_TEMPLATES = html_templates(percent_of=lambda value, most: round(100 * min(value / (most or 1), 1), 2))
+_TEMPLATES = html_templates(
+    rounded=rounded, percent_of=lambda value, most: round(100 * min(value / (most or 1), 1), 2)
+)
 
 
 def _draw(macro: str, *arguments: object) -> Markup:

@@ -8,7 +8,7 @@ from webgemm.reports.devices import device_name, is_software
 from webgemm.reports.profile.findings import NOTABLE, SUBJECTS, Subject, times
 from webgemm.reports.profile.readings import Readings, clipped, interval_of, usable
 from webgemm.reports.profile.roofline import Share, roofline_chart, shares
-from webgemm.reports.tables import figure
+from webgemm.reports.wording import figure, rounded
 
 _WORTH_STAGING = 2
 _LARGEST_BLOCK = 16
@@ -34,6 +34,16 @@ class Figure:
     interval: tuple[float, float] | None
     reason: str
     """Why there is no value."""
+
+    @property
+    def texts(self) -> tuple[str, str]:
+        """The value and its interval as they are written, or empty."""
+        if self.value is None:
+            return "", ""
+        if self.interval:
+            shown = rounded(self.value, *self.interval)
+            return shown.value, shown.interval
+        return f"{self.value:.0f}" if self.unit == "threads" else figure(self.value), ""
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from webgemm.probes.arithmetic import FMA, OPS
 from webgemm.probes.memory import ACCESSES, ORDERS, STRIDES
 from webgemm.reports.charts import Axis, Bar, Point, Series, bars, plot
 from webgemm.reports.profile.readings import Curve, Readings
-from webgemm.reports.tables import figure
+from webgemm.reports.wording import figure
 
 NOTABLE = 1.15
 """A point of a sweep has only two or three samples, so a smaller ratio is not called a difference."""

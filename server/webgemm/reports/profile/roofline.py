@@ -17,6 +17,7 @@ class Share:
     api: str
     operation: str
     gflops: float
+    interval: tuple[float, float]
     intensity: float
     """FLOPs for each byte that the product cannot avoid moving."""
     roof: str
@@ -66,6 +67,7 @@ def shares(run: Run, readings: Readings) -> list[Share]:
                 api=result.api,
                 operation=str(op),
                 gflops=gflops,
+                interval=(result.gflops_low or 0, result.gflops_high or 0),
                 intensity=intensity(op),
                 roof=roof,
                 peak=peak,
@@ -81,7 +83,7 @@ def roofline_chart(found: list[Share], bandwidth: float) -> str:
     series = []
     for api, name in API_NAMES.items():
         own = [share for share in found if share.api == api]
-        points = [Point(s.intensity, s.gflops, label=f"{s.kernel}, {s.operation}") for s in own]
+        points = [Point(s.intensity, s.gflops, s.interval, f"{s.kernel}, {s.operation}") for s in own]
         series.append(Series(name, points, line=False, colour=api))
     peaks = {share.roof: share.peak for share in found}
     x = Axis("FLOPs a byte", log=10)

@@ -9,26 +9,22 @@ from pydantic import TypeAdapter
 from webgemm.model import Run
 from webgemm.reports.charts import Bar, bar
 from webgemm.reports.devices import API_NAMES
-from webgemm.reports.profile.card import Card, Figure, profile_card
+from webgemm.reports.profile.card import Card, profile_card
 from webgemm.reports.profile.findings import Subject
-from webgemm.reports.tables import Table, figure
+from webgemm.reports.tables import Table
 from webgemm.reports.templates import html_templates
+from webgemm.reports.views import View
+from webgemm.reports.wording import figure, rounded
 from webgemm.resources import STATIC
 
 _CARD = TypeAdapter(Card)
-
-
-def _value_text(shown: Figure) -> str:
-    if shown.value is None:
-        return ""
-    return f"{shown.value:.0f}" if shown.unit == "threads" else figure(shown.value)
 
 
 def _percent(share: float) -> str:
     return f"{figure(100 * share)}%" if share < 0.01 else f"{share:.1%}"
 
 
-_TEMPLATES = html_templates(value_text=_value_text, percent=_percent, api_name=API_NAMES.get)
+_TEMPLATES = html_templates(percent=_percent)
 
 
 def card_json(run: Run, card: Card) -> str:
@@ -80,13 +76,7 @@ def card_tables(run: Run, clock_mhz: float | None = None) -> list[Table]:
     if card is None:
         return []
     figures = [
-        [
-            shown.label,
-            _value_text(shown),
-            shown.unit if shown.value else "",
-            "–".join(map(figure, shown.interval or ())),
-            shown.reason,
-        ]
+        [shown.label, shown.texts[0], shown.unit if shown.value else "", shown.texts[1], shown.reason]
         for shown in card.figures
     ]
     shares = [
@@ -94,7 +84,7 @@ def card_tables(run: Run, clock_mhz: float | None = None) -> list[Table]:
             s.kernel,
             API_NAMES[s.api],
             s.operation,
-            figure(s.gflops),
+            rounded(s.gflops, *s.interval).value,
             figure(s.ceiling),
             _percent(s.share),
             s.limit,
@@ -122,3 +112,8 @@ def card_tables(run: Run, clock_mhz: float | None = None) -> list[Table]:
         Table("Advice", notes=[f"- {line}" for line in card.advice if card.full]),
     ]
     return [table.without_empty_columns() for table in tables if table.rows or table.notes]
+
+
+VIEW = View(
+    lambda run, offline: card_html(run), card_tables, assets=("profile/card.css", "profile/cycles.js")
+)

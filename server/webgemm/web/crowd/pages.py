@@ -12,16 +12,16 @@ from webgemm.crowd.leaderboard import Filters, common_shapes, leaderboard
 from webgemm.gpus import BACKEND_FAMILIES
 from webgemm.model import PRECISIONS, Shape
 from webgemm.reports.charts import Axis, Point, Series, plot
+from webgemm.reports.wording import api_name, brief
 from webgemm.store.derive import APIS
 from webgemm.web.crowd.dependencies import StoreDep, no_such_gpu
 from webgemm.web.crowd.queries import LeaderboardQuery, ShipQuery
 from webgemm.web.templating import page
-from webgemm.web.wording import API_NAMES, brief
 
 router = APIRouter(include_in_schema=False)
 
 _CHOICES: dict[str, Any] = {
-    "apis": {api: API_NAMES[api] for api in APIS},
+    "apis": {api: api_name(api) for api in APIS},
     "backends": {"": "Any", **BACKEND_FAMILIES},
     "precisions": {precision: precision for precision in PRECISIONS},
 }
@@ -59,7 +59,7 @@ def _sizes_chart(gpu: Dossier) -> str | None:
         shape = Shape.parse(figure.shape)
         if shape.m == shape.n == shape.k and not (figure.variant or figure.flagged):
             name = (
-                f"{API_NAMES[figure.api]} {figure.precision} {BACKEND_FAMILIES.get(figure.backend or '', '')}"
+                f"{api_name(figure.api)} {figure.precision} {BACKEND_FAMILIES.get(figure.backend or '', '')}"
             )
             series[name.strip()].append(Point(shape.m, figure.median, (figure.q1, figure.q3)))
     if all(len(points) < 2 for points in series.values()):
