@@ -1,10 +1,9 @@
 /** The devices and inputs that a run's trials share. A lost device is opened afresh when next needed. */
-/** @import { Environment, Executor, Operation, Program } from "./types.js" */
+/** @import { Environment, Executor, Problem, Program } from "./types.js" */
 /** @import { Attention } from "./sampler.js" */
+import { Checker } from "./checker.js";
 import { Clock } from "./clock.js";
 import { messageOf, TrialFailure } from "./failure.js";
-import { inputsKey } from "./inputs.js";
-import { Problem } from "./problem.js";
 import { WebGlExecutor } from "./webgl/executor.js";
 import { WebGpuExecutor } from "./webgpu/executor.js";
 
@@ -37,8 +36,8 @@ function browserName() {
 export class Bench {
   /** @type {Map<string, Station>} */
   #stations = new Map();
-  /** @type {Problem | undefined} */
-  #problem;
+  /** @type {Checker | undefined} */
+  #checker;
   #gpu;
   seed = 1;
 
@@ -112,13 +111,13 @@ export class Bench {
     };
   }
 
-  /** @param {Operation} op */
-  async problem(op) {
-    if (this.#problem?.key !== inputsKey(op)) {
-      this.#problem = undefined; // Large inputs are freed before the next are made.
-      this.#problem = await Problem.create(op, this.seed);
+  /** @param {Problem} problem */
+  async checker(problem) {
+    if (this.#checker?.key !== problem.key) {
+      this.#checker = undefined; // Large inputs are freed before the next are made.
+      this.#checker = await Checker.create(problem, this.seed);
     }
-    return this.#problem;
+    return this.#checker;
   }
 
   /**

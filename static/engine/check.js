@@ -2,9 +2,11 @@
  * Checks every element of a product in O(N^2), by comparing C * x with A * (B * x) in float64.
  * Each check does the reference's half of that work once, and can then judge any number of outputs.
  */
-/** @import { Inputs, Operation } from "./types.js" */
+/** @import { Inputs, Problem, Tensor } from "./types.js" */
+import { activationOf } from "./activations.js";
 import { TrialFailure } from "./failure.js";
-import { randomStream, storesHalves } from "./inputs.js";
+import { decoded, FORMATS } from "./formats.js";
+import { randomStream } from "./inputs.js";
 
 /** Weights up to 2^16 keep the weighted sums exact in float64 at every allowed size. */
 const LARGEST_WEIGHT = 2 ** 16;
@@ -17,10 +19,26 @@ const PROJECTED_VALUES = 2048;
  */
 
 /** @param {View} view @returns {View} */
-const flipped = (view) => ({ ...view, rows: view.columns, columns: view.rows, transposed: !view.transposed });
+export const flipped = (view) => ({
+  ...view,
+  rows: view.columns,
+  columns: view.rows,
+  transposed: !view.transposed,
+});
+
+/** A tensor as the product takes it. @param {Tensor} tensor @param {Inputs} inputs @returns {View} */
+export function viewOf(tensor, inputs) {
+  const stored = {
+    data: decoded(tensor, inputs),
+    rows: tensor.rows,
+    columns: tensor.columns,
+    transposed: false,
+  };
+  return tensor.transposed ? flipped(stored) : stored;
+}
 
 /** @param {View} view @param {Float64Array} x */
-function times({ data, rows, columns, transposed }, x) {
+export function times({ data, rows, columns, transposed }, x) {
   const y = new Float64Array(rows);
   if (transposed) {
     for (let column = 0, at = 0; column < columns; column++) {
@@ -38,14 +56,12 @@ function times({ data, rows, columns, transposed }, x) {
 }
 
 /**
- * Projects along C's shorter side, which leaves the most values to compare.
- * @param {Operation} op
+ * By default it projects along C's shorter side, which leaves the most values to compare.
+ * @param {Problem} problem
  * @param {Inputs} inputs
  */
-function projection(op, inputs) {
-  const a = { data: inputs.a, rows: op.m, columns: op.k, transposed: op.trans_a };
-  const b = { data: inputs.b, rows: op.k, columns: op.n, transposed: op.trans_b };
-  const tall = op.m >= op.n;
+function projection({ operation, tensors }, inputs, tall = operation.m >= operation.n) {
+  const [a, b] = [viewOf(tensors.a, inputs), viewOf(tensors.b, inputs)];
   const [left, right] = tall ? [a, b] : [flipped(b), flipped(a)];
   const [long, short] = [left.rows, right.columns];
   return {
@@ -61,20 +77,19 @@ function projection(op, inputs) {
 
 /**
  * Undoes alpha and beta, to recover the whole-number sums that C must have been made from.
- * @param {Operation} op
+ * @param {Problem} problem
  * @param {Float32Array} before
  * @param {Float32Array} after
  */
-function wholeSums(op, before, after) {
-  const { alpha, beta } = op;
-  const rounding = alpha === 1 && Number.isInteger(beta) ? 0 : storesHalves(op) ? 2 ** -9 : 2 ** -21;
+function wholeSums({ operation: { alpha, beta, n }, tensors }, before, after) {
+  const rounding = alpha === 1 && Number.isInteger(beta) ? 0 : FORMATS[tensors.c.format.name].rounding;
   const sums = new Float32Array(after.length);
   for (let i = 0; i < after.length; i++) {
     const kept = beta === 0 ? 0 : beta * before[i];
     const sum = alpha === 0 ? 0 : Math.floor((after[i] - kept) / alpha + 0.5);
     const slack = rounding * (Math.abs(alpha * sum) + Math.abs(kept));
     if (!(Math.abs(after[i] - kept - alpha * sum) <= slack)) {
-      const place = `C[${Math.floor(i / op.n)}, ${i % op.n}]`;
+      const place = `C[${Math.floor(i / n)}, ${i % n}]`;
       throw new TrialFailure("wrong", `${place} is ${after[i]}, which whole-number inputs cannot give`);
     }
     sums[i] = sum;
@@ -84,21 +99,22 @@ function wholeSums(op, before, after) {
 
 /**
  * Freivalds' test. No weight is zero, so one wrong element is always caught.
- * @param {Operation} op
+ * @param {Problem} problem
  * @param {Inputs} inputs from `exactInputs`
  * @param {number} seed
  * @returns {(output: Float32Array) => void} throws a TrialFailure at a wrong output
  */
-export function exactCheck(op, inputs, seed) {
-  const project = projection(op, inputs);
+export function exactCheck(problem, inputs, seed) {
+  const { alpha, beta } = problem.operation;
+  const project = projection(problem, inputs);
   const random = randomStream(seed + 1);
   const weights = Float64Array.from({ length: project.short }, () =>
     Math.ceil((1 - random()) * LARGEST_WEIGHT),
   );
-  const expected = op.alpha === 0 ? new Float64Array(project.long) : project.ofProduct(weights);
-  const plain = op.alpha === 1 && op.beta === 0;
+  const expected = alpha === 0 ? new Float64Array(project.long) : project.ofProduct(weights);
+  const before = alpha === 1 && beta === 0 ? null : decoded(problem.tensors.c, inputs);
   return (output) => {
-    const found = project.ofC(plain ? output : wholeSums(op, inputs.c, output), weights);
+    const found = project.ofC(before ? wholeSums(problem, before, output) : output, weights);
     const line = found.findIndex((value, i) => value !== expected[i]);
     if (line < 0) return;
     const fault = Number.isNaN(found[line]) ? "holds NaN or was never written" : "fails the exact check";
@@ -107,48 +123,46 @@ export function exactCheck(op, inputs, seed) {
 }
 
 /**
- * Vectors whose outer products sum to the identity: exactly for a small C, and on average for a large one.
- * @param {number} long
- * @param {number} short
- * @param {number} seed
- */
-function normProbes(long, short, seed) {
-  const count = Math.min(short, Math.ceil(PROJECTED_VALUES / long));
-  const random = randomStream(seed + 2);
-  return Array.from({ length: count }, (_, probe) =>
-    Float64Array.from({ length: short }, (_, i) =>
-      count === short ? Number(i === probe) : (random() < 0.5 ? -1 : 1) / Math.sqrt(count),
-    ),
-  );
-}
-
-/**
- * @param {Operation} op
+ * Measures the error on the vectors x of a sample. For a linear result, their outer products sum to the
+ * identity: exactly for a small C, and on average for a large one. An activation cannot be projected,
+ * so there each picks out one whole row or column.
+ * @param {Problem} problem
  * @param {Inputs} inputs from `floatInputs`
  * @param {number} seed
  * @returns {(output: Float32Array) => number} the relative error in the Frobenius norm; NaN if C holds one
  */
-export function accuracyCheck(op, inputs, seed) {
-  const project = projection(op, inputs);
-  const probes = normProbes(project.long, project.short, seed);
-  const expected = probes.map((x) => {
-    const kept = op.beta === 0 ? null : project.ofC(inputs.c, x);
-    return project.ofProduct(x).map((sum, i) => op.alpha * sum + (kept ? op.beta * kept[i] : 0));
+export function accuracyCheck(problem, inputs, seed) {
+  const { alpha, beta, m, n } = problem.operation;
+  const along = projection(problem, inputs);
+  const count = Math.min(along.short, Math.ceil(PROJECTED_VALUES / along.long));
+  const random = randomStream(seed + 2);
+  /** @param {typeof along} project @param {number} line */
+  const picking = (project, line) => ({
+    project,
+    x: new Float64Array(project.short).fill(1, line, line + 1),
   });
-  const referenceSquared = expected.reduce(
-    (total, y) => y.reduce((sum, value) => sum + value ** 2, total),
-    0,
-  );
+  const mixed = problem.linear && count < along.short;
+  const sample = Array.from({ length: count }, (_, index) => {
+    if (!mixed) return picking(along, Math.floor(((index + random()) * along.short) / count));
+    const x = Float64Array.from({ length: along.short }, () => (random() < 0.5 ? -1 : 1) / Math.sqrt(count));
+    return { project: along, x };
+  });
+  if (!mixed && count < along.short) {
+    sample.push(picking(projection(problem, inputs, m < n), Math.floor(random() * along.long)));
+  }
+
+  const activation = activationOf(problem.operation);
+  const before = beta === 0 ? null : decoded(problem.tensors.c, inputs);
+  const references = sample.map(({ project: { ofC, ofProduct }, x }) => {
+    const kept = before && ofC(before, x);
+    return { ofC, x, y: ofProduct(x).map((sum, i) => activation(alpha * sum + (kept ? beta * kept[i] : 0))) };
+  });
+  const covered = mixed ? 1 : references.reduce((total, { y }) => total + y.length, 0) / (m * n);
   // The norm that such a product has on average, so that a small one that happens to cancel is not failed.
-  const typical = Math.sqrt(op.m * op.n * ((op.alpha ** 2 * op.k) / 9 + op.beta ** 2 / 3));
-  const scale = Math.max(Math.sqrt(referenceSquared), typical, Number.MIN_VALUE);
-  return (output) => {
-    let squared = 0;
-    probes.forEach((x, probe) => {
-      project.ofC(output, x).forEach((value, i) => {
-        squared += (value - expected[probe][i]) ** 2;
-      });
-    });
-    return Math.sqrt(squared) / scale;
-  };
+  const scale = Math.max(norm(references.map(({ y }) => y)), problem.typical_norm * Math.sqrt(covered));
+  return (output) => norm(references.map(({ ofC, x, y }) => ofC(output, x).map((v, i) => v - y[i]))) / scale;
 }
+
+/** @param {Float64Array[]} vectors */
+const norm = (vectors) =>
+  Math.sqrt(vectors.reduce((total, y) => y.reduce((sum, v) => sum + v ** 2, total), 0));

@@ -91,9 +91,10 @@ export class Contestant {
 
   async #verify() {
     const start = performance.now();
-    const problem = await this.#bench.problem(this.result);
+    const { problem } = this.#trial;
+    const checker = await this.#bench.checker(problem);
     const error = await this.#unlessHung(
-      problem.verify(/** @type {Job} */ (this.#job), this.#trial.problem.allowed_error),
+      checker.verify(/** @type {Job} */ (this.#job), problem.allowed_error),
     );
     this.result.error = Math.max(error, this.result.error ?? 0);
     this.result.check_s = Math.round(performance.now() - start) / 1000;
@@ -103,19 +104,16 @@ export class Contestant {
   enter() {
     return this.#attempt(async () => {
       const program = /** @type {Program} */ (this.#trial.program);
+      const { problem } = this.#trial;
       const limit = this.#step.compile_limit_s;
       this.#station = await this.#bench.within(this.#bench.station(program), limit, "opening the device");
       const { executor, clock } = this.#station;
-      const job = await this.#within(executor.prepare(program, this.result), limit, "compiling");
+      const job = await this.#within(executor.prepare(program, problem), limit, "compiling");
       this.#job = job;
-      const { floats } = await this.#bench.problem(this.result);
+      const { floats } = await this.#bench.checker(problem);
       await this.#unlessHung(job.load(floats));
       const limits = { idleMs: clock.idleMs, slowestMs: this.#step.slowest_ms };
-      this.#productMs = await this.#within(
-        pace(job, this.result, limits),
-        limit + HANG_S,
-        "the first product",
-      );
+      this.#productMs = await this.#within(pace(job, problem, limits), limit + HANG_S, "the first product");
       await this.#verify();
     });
   }
@@ -125,7 +123,7 @@ export class Contestant {
     const job = /** @type {Job} */ (this.#job);
     /** @param {Batch} batch */
     const run = async (batch) => {
-      await job.load((await this.#bench.problem(this.result)).floats);
+      await job.load((await this.#bench.checker(this.#trial.problem)).floats);
       return job.run({ ...batch, ...options });
     };
     return new Sampler(
@@ -179,6 +177,6 @@ export class Contestant {
     this.#job?.dispose();
     this.#job = undefined;
     const samples = this.result.samples_ms;
-    return Object.assign(this.result, samples.length ? rates(this.result, samples) : {});
+    return Object.assign(this.result, samples.length ? rates(this.#trial.problem.flops, samples) : {});
   }
 }

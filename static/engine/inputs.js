@@ -1,6 +1,6 @@
-/** Seeded inputs, rounded to the storage type. */
-/** @import { Inputs, Operation } from "./types.js" */
-import { fromHalves, toHalves } from "./half.js";
+/** Seeded inputs, as the bytes that a caller would store. */
+/** @import { Inputs, Problem, Tensor } from "./types.js" */
+import { encoded } from "./formats.js";
 
 /** Sums of the exact inputs get at most this variance, which puts 2,048 over 45 deviations away. */
 const EXACT_SUM_VARIANCE = 2048;
@@ -23,75 +23,58 @@ export function randomStream(seed) {
   };
 }
 
-/** @param {Operation} op */
-export const storesHalves = (op) => op.precision !== "f32";
-
 /**
- * Operations with equal keys have the same inputs and the same right answer.
- * @param {Operation} op
+ * Fills each tensor a chunk at a time, giving the page a turn between chunks so that Stop is heard.
+ * @param {Problem} problem
+ * @param {(tensor: Tensor) => (index: number) => number} source gives a tensor's values, in stored order
  */
-export const inputsKey = (op) =>
-  [op.m, op.n, op.k, storesHalves(op), op.alpha, op.beta, op.trans_a, op.trans_b].join();
-
-/**
- * Fills an array a chunk at a time, giving the page a turn between chunks so that Stop is heard.
- * @param {number} length
- * @param {(chunk: Float32Array) => void} fill
- */
-async function filled(length, fill) {
-  const values = new Float32Array(length);
-  for (let start = 0; start < length; start += CHUNK) {
-    if (start) await new Promise((resolve) => setTimeout(resolve));
-    fill(values.subarray(start, start + CHUNK));
+async function filled({ tensors }, source) {
+  /** @type {Inputs} */
+  const inputs = {};
+  for (const tensor of Object.values(tensors)) {
+    // A kernel must not read an output, and must write all of it; NaN exposes either fault.
+    const valueAt = tensor.role === "output" ? () => Number.NaN : source(tensor);
+    const values = new Float32Array(tensor.rows * tensor.columns);
+    for (let start = 0; start < values.length; start += CHUNK) {
+      if (start) await new Promise((resolve) => setTimeout(resolve));
+      fill(values, start, Math.min(start + CHUNK, values.length), valueAt);
+    }
+    inputs[tensor.name] = encoded(tensor, values);
   }
-  return values;
+  return inputs;
 }
 
-/**
- * @param {Operation} op
- * @param {(chunk: Float32Array) => void} fill
- * @param {(chunk: Float32Array) => void} fillC
- * @returns {Promise<Inputs>}
- */
-async function matrices(op, fill, fillC) {
-  return {
-    a: await filled(op.m * op.k, fill),
-    b: await filled(op.k * op.n, fill),
-    // With beta 0 a kernel must not read C, and must write all of it; NaN exposes either fault.
-    c: await filled(op.m * op.n, op.beta === 0 ? (chunk) => chunk.fill(Number.NaN) : fillC),
-  };
+/** @param {Float32Array} values @param {number} start @param {number} end @param {(index: number) => number} valueAt */
+function fill(values, start, end, valueAt) {
+  for (let index = start; index < end; index++) values[index] = valueAt(index);
 }
 
-/**
- * Uniform in [-1, 1).
- * @param {Operation} op
- * @param {number} seed
- */
-export function floatInputs(op, seed) {
+/** Uniform in [-1, 1). @param {Problem} problem @param {number} seed */
+export function floatInputs(problem, seed) {
   const random = randomStream(seed);
-  /** @param {Float32Array} chunk */
-  const uniform = (chunk) => {
-    for (let i = 0; i < chunk.length; i++) chunk[i] = 2 * random() - 1;
-    if (storesHalves(op)) chunk.set(fromHalves(toHalves(chunk)));
-  };
-  return matrices(op, uniform, uniform);
+  return filled(problem, () => () => 2 * random() - 1);
 }
 
 /**
  * From {-1, 0, 1}, sparse enough that every sum is exact in any precision.
- * @param {Operation} op
+ * @param {Problem} problem
  * @param {number} seed
+ * @param {(row: number, k: number) => number} [denseA] gives op(A) instead, which leaves B to be the sparser
  */
-export function exactInputs(op, seed) {
+export function exactInputs(problem, seed, denseA) {
+  const { alpha, beta, k } = problem.operation;
   const random = randomStream(~seed);
-  /** @param {number} density @returns {(chunk: Float32Array) => void} */
-  const ternary = (density) => (chunk) => {
-    for (let i = 0; i < chunk.length; i++) {
-      const draw = random();
-      chunk[i] = Number(draw < density) - 2 * Number(draw < density / 2);
+  const drowns = alpha !== 0 && Math.abs(beta / alpha) > LARGEST_EXACT_BETA;
+  const sparse = Math.min(DENSEST, (EXACT_SUM_VARIANCE / k) ** (denseA ? 1 : 0.5));
+  return filled(problem, ({ name, role, columns, transposed }) => {
+    if (denseA && name === "a") {
+      return (at) =>
+        transposed ? denseA(at % columns, (at / columns) | 0) : denseA((at / columns) | 0, at % columns);
     }
-  };
-  const drowns = op.alpha !== 0 && Math.abs(op.beta / op.alpha) > LARGEST_EXACT_BETA;
-  const density = Math.min(DENSEST, Math.sqrt(EXACT_SUM_VARIANCE / op.k));
-  return matrices(op, ternary(density), ternary(drowns ? 0 : DENSEST));
+    const density = role === "input" ? sparse : drowns ? 0 : DENSEST;
+    return () => {
+      const draw = random();
+      return Number(draw < density) - 2 * Number(draw < density / 2);
+    };
+  });
 }

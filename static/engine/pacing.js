@@ -1,5 +1,5 @@
 /** Keeps every submit short, because a long one can hang the GPU: start small, predict, then split or skip. */
-/** @import { Job, Operation } from "./types.js" */
+/** @import { Batch, Job } from "./types.js" */
 import { TrialFailure } from "./failure.js";
 
 export const LONGEST_SUBMIT_MS = 250;
@@ -13,13 +13,25 @@ const FASTEST_GROWTH = 16;
 const spoken = (ms) => (ms < 1000 ? `${ms.toPrecision(3)} ms` : `${(ms / 1000).toPrecision(3)} s`);
 
 /**
+ * How many of a batch's products go in each submit.
+ * @param {Batch} batch
+ * @param {number} longestMs
+ */
+export function submitSizes({ repeats, productMs }, longestMs, most = repeats) {
+  const each = Math.max(1, Math.min(most, Math.floor(longestMs / productMs)));
+  return Array.from({ length: Math.ceil(repeats / each) }, (_, submit) =>
+    Math.min(each, repeats - submit * each),
+  );
+}
+
+/**
  * Runs growing shares of one product until its whole time is known or safely predicted.
  * @param {Job} job with inputs loaded
- * @param {Operation} op
+ * @param {{ flops: number }} problem
  * @param {{ idleMs: number, slowestMs: number }} limits
  * @returns {Promise<number>} roughly the time of one product
  */
-export async function pace(job, op, { idleMs, slowestMs }) {
+export async function pace(job, { flops }, { idleMs, slowestMs }) {
   const { divisible } = job;
   const units = divisible?.units ?? 1;
   /** @param {number} count */
@@ -28,7 +40,7 @@ export async function pace(job, op, { idleMs, slowestMs }) {
     return Math.max(wallMs - idleMs, 0);
   };
 
-  let count = Math.min(units, Math.ceil((units * SAFE_FLOPS) / (2 * op.m * op.n * op.k)));
+  let count = Math.min(units, Math.ceil((units * SAFE_FLOPS) / flops));
   await timeOf(count); // Drivers finish compiling in the first submit.
   let ms = await timeOf(count);
   while (count < units && ms < PLANNED_SUBMIT_MS / 2) {

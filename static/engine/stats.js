@@ -28,13 +28,10 @@ export function medianInterval(samples) {
   }
 }
 
-/**
- * @param {{ m: number, n: number, k: number }} shape
- * @param {readonly number[]} samplesMs
- */
-export function rates({ m, n, k }, samplesMs) {
+/** @param {number} flops @param {readonly number[]} samplesMs */
+export function rates(flops, samplesMs) {
   const [fastest, slowest] = medianInterval(samplesMs);
   /** @param {number} ms */
-  const gflops = (ms) => (2 * m * n * k) / (ms * 1e6);
+  const gflops = (ms) => flops / (ms * 1e6);
   return { gflops: gflops(median(samplesMs)), gflops_low: gflops(slowest), gflops_high: gflops(fastest) };
 }

@@ -2,19 +2,16 @@
  * The shapes of data that the engine's modules share. The server's side of them is in `webgemm.model`
  * and `webgemm.plans.protocol`.
  *
- * @typedef {"f32" | "f16" | "f16acc"} Precision
+ * @typedef {string} Precision
  * @typedef {"ok" | "wrong" | "unsupported" | "compile-error" | "timeout" | "device-lost"} Status
  * @typedef {Record<string, number | string>} Params
  *
- * @typedef {object} Operation
- * @property {number} m
- * @property {number} n
- * @property {number} k
- * @property {Precision} precision
- * @property {number} alpha
- * @property {number} beta
- * @property {boolean} trans_a
- * @property {boolean} trans_b
+ * @typedef {{ m: number, n: number, k: number, precision: Precision, alpha: number, beta: number,
+ *   [field: string]: any }} Operation
+ * @typedef {{ name: string, role: "input" | "output" | "update", rows: number, columns: number,
+ *   transposed: boolean, format: { name: string, values: number, bytes: number }, bytes: number }} Tensor
+ * @typedef {{ key: string, operation: Operation, tensors: Record<string, Tensor>, linear: boolean,
+ *   flops: number, allowed_error: number, typical_norm: number }} Problem
  *
  * @typedef {object} Findings What measuring adds to a result.
  * @property {Status} status
@@ -43,17 +40,18 @@
  *
  * @typedef {{ width: number, height: number, format: string }} Texture
  * @typedef {{ label: string, source: string, preparation: boolean }} Pass
- * @typedef {Pass & { bindings: string[], groups: number }} ComputePass
+ * @typedef {Pass & { entry: string, bindings: string[], groups: number, workgroups: number[] }} ComputePass
  * @typedef {{ texture: string, count: number, rows: number }} UniformBlocks
  * @typedef {Pass & { inputs: string[], targets: string[], uniforms?: UniformBlocks | null }} DrawPass
- * @typedef {{ api: "webgpu", buffers: Record<string, number>, textures: Record<string, Texture>,
+ * @typedef {{ tensors: Record<string, Tensor>, textures: Record<string, Texture> }} Memory
+ * @typedef {Memory & { api: "webgpu", buffers: Record<string, number>, uniforms: Record<string, number[]>,
  *   passes: ComputePass[] }} WebGpuProgram
- * @typedef {{ api: "webgl2", textures: Record<string, Texture>, passes: DrawPass[] }} WebGlProgram
+ * @typedef {Memory & { api: "webgl2", passes: DrawPass[] }} WebGlProgram
  * @typedef {{ api: "library", module: string, options: Record<string, any> }} LibraryProgram
  *   `module` exports `open(program)`, which resolves to an Executor.
  * @typedef {WebGpuProgram | WebGlProgram | LibraryProgram} Program
  *
- * @typedef {{ result: Result, problem: { allowed_error: number }, program: Program | null }} Trial
+ * @typedef {{ result: Result, problem: Problem, program: Program | null }} Trial
  *   A trial with no program is one that the server has already found unsupported.
  * @typedef {{ name: string, params: Params, value: number | null, unit: string, [more: string]: any }} Probe
  * @typedef {{ probe: Probe, module: string, options: Record<string, any> }} ProbeTask
@@ -72,8 +70,7 @@
  * @property {number} slowest_ms a product predicted to take longer is not run
  * @property {number} compile_limit_s
  *
- * @typedef {{ a: Float32Array, b: Float32Array, c: Float32Array }} Inputs
- *   Dense and row-major as stored, with values that the storage type holds exactly.
+ * @typedef {Record<string, ArrayBuffer>} Inputs Each tensor's bytes, by name.
  * @typedef {{ wallMs: number, gpuMs: number | null }} Elapsed
  * @typedef {{ repeats: number, productMs: number, kernelOnly?: boolean }} Batch
  *   `productMs` is the expected time of one product, by which submits are kept short.
@@ -94,7 +91,7 @@
  * @property {boolean} software
  * @property {boolean} lost
  * @property {boolean} [blocking] it waits for the GPU by blocking, not by polling
- * @property {(program: any, operation: Operation) => Promise<Job>} prepare
+ * @property {(program: any, problem: Problem) => Promise<Job>} prepare
  * @property {(program: any) => Promise<void>} [precompile]
  * @property {() => Promise<void>} idle one round trip to the GPU with no work in it
  * @property {() => void} close

@@ -1,34 +1,33 @@
 /** jax-js on WebGPU. `jit` fuses transposes, alpha and beta into one kernel. */
-/** @import { Inputs, LibraryProgram, Operation } from "../engine/types.js" */
-import { fromHalves, toHalves } from "../engine/half.js";
-import { storesHalves } from "../engine/inputs.js";
-import { executorOn, freshCopy, storedShapes } from "./library.js";
+/** @import { Inputs, LibraryProgram, Problem, Tensor } from "../engine/types.js" */
+import { Cache } from "../engine/cache.js";
+import { decoded } from "../engine/formats.js";
+import { executorOn, freshCopy, operandsOf, shapeOf } from "./library.js";
 import { RivalGpu } from "./webgpu.js";
 
 /** It pools outputs up to this size. A larger one is allocated anew, and held until the GPU has passed it. */
 const LARGEST_POOLED_BYTES = 2 ** 26;
 const UNPOOLED_BYTES_A_WAIT = 2 ** 29;
 
-/** @param {any} np @param {Operation} op */
-function gemm(np, op) {
+/** @param {any} np @param {Problem} problem */
+function gemm(np, { operation: op, tensors }) {
   /** @param {any} array @param {number} factor */
   const scaled = (array, factor) => (factor === 1 ? array : array.mul(factor));
   return (/** @type {any} */ a, /** @type {any} */ b, /** @type {any} */ c) => {
-    const sums = np.matmul(op.trans_a ? a.transpose() : a, op.trans_b ? b.transpose() : b);
+    const sums = np.matmul(
+      tensors.a.transposed ? a.transpose() : a,
+      tensors.b.transposed ? b.transpose() : b,
+    );
     return c ? scaled(sums, op.alpha).add(scaled(c, op.beta)) : scaled(sums, op.alpha);
   };
 }
 
-/** @param {any} np @param {Operation} op @param {Inputs} inputs @returns {any[]} */
-function upload(np, op, inputs) {
-  const shapes = storedShapes(op);
-  const names = /** @type {const} */ (["a", "b", "c"]).slice(0, op.beta === 0 ? 2 : 3);
-  return names.map((name) => {
-    const values = storesHalves(op)
-      ? new (Reflect.get(globalThis, "Float16Array"))(toHalves(inputs[name]).buffer)
-      : inputs[name];
-    return np.array(values, { shape: shapes[name], device: "webgpu" });
-  });
+/** @param {any} np @param {Tensor} tensor @param {Inputs} inputs */
+function upload(np, tensor, inputs) {
+  const { name, rows, columns, format } = tensor;
+  const Values = Reflect.get(globalThis, `Float${8 * format.bytes}Array`);
+  const values = new Values(inputs[name].slice(0, rows * columns * format.bytes));
+  return np.array(values, { shape: shapeOf(tensor), device: "webgpu" });
 }
 
 /** @param {LibraryProgram} first */
@@ -39,12 +38,12 @@ export async function open(first) {
   jax.defaultDevice("webgpu");
   const gpu = new RivalGpu(first, jax.getWebGPUDevice());
 
-  return executorOn(gpu.engine, async (_, op) => {
-    const compiled = jax.jit(gemm(jax.numpy, op));
-    const bytes = op.m * op.n * (storesHalves(op) ? 2 : 4);
+  return executorOn(gpu.engine, async (_, problem) => {
+    const compiled = jax.jit(gemm(jax.numpy, problem));
+    const { bytes } = problem.tensors.c;
     const waitEvery = bytes > LARGEST_POOLED_BYTES ? Math.ceil(UNPOOLED_BYTES_A_WAIT / bytes) : Infinity;
-    /** @type {Map<Inputs, any[]>} */
-    const resident = new Map();
+    /** @type {Cache<Inputs, any[]>} */
+    const resident = new Cache();
     /** @type {any[]} */
     let operands;
     /** @type {any} */
@@ -52,8 +51,9 @@ export async function open(first) {
     return {
       load: (inputs) =>
         gpu.watched(async () => {
-          operands = resident.get(inputs) ?? upload(jax.numpy, op, inputs);
-          resident.set(inputs, operands);
+          operands = resident.obtain(inputs, () =>
+            operandsOf(problem).map((tensor) => upload(jax.numpy, tensor, inputs)),
+          );
           await gpu.device.queue.onSubmittedWorkDone();
         }),
       run: ({ repeats }) =>
@@ -72,10 +72,8 @@ export async function open(first) {
           }
         }),
       async read() {
-        /** @type {Float32Array} */
-        const values = await gpu.watched(() => output.ref.data());
-        if (!storesHalves(op)) return values;
-        return fromHalves(new Uint16Array(values.buffer, values.byteOffset, values.length));
+        const { buffer, byteOffset, byteLength } = await gpu.watched(() => output.ref.data());
+        return decoded(problem.tensors.c, { c: buffer.slice(byteOffset, byteOffset + byteLength) });
       },
       dispose() {
         for (const array of [output, compiled, ...[...resident.values()].flat()]) array?.dispose();

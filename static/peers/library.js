@@ -1,5 +1,5 @@
 /** What every rival's executor shares: loading its library, and staying on the GPU that our kernels use. */
-/** @import { Executor, Job, LibraryProgram, Operation } from "../engine/types.js" */
+/** @import { Executor, Job, LibraryProgram, Problem, Tensor } from "../engine/types.js" */
 import { TrialFailure } from "../engine/failure.js";
 
 /** @type {Map<string, number>} */
@@ -31,20 +31,16 @@ export function requireSameDevice(program, executor) {
   throw new TrialFailure("unsupported", reason);
 }
 
-/**
- * The dimensions of A and B as they are stored.
- * @param {Operation} op
- */
-export const storedShapes = ({ m, n, k, trans_a, trans_b }) => ({
-  a: trans_a ? [k, m] : [m, k],
-  b: trans_b ? [n, k] : [k, n],
-  c: [m, n],
-});
+/** The tensors that a product reads. @param {Problem} problem */
+export const operandsOf = ({ tensors }) => Object.values(tensors).filter(({ role }) => role !== "output");
+
+/** @param {Tensor} tensor */
+export const shapeOf = ({ rows, columns }) => [rows, columns];
 
 /**
  * An executor whose device is the engine's, and whose jobs are a library's.
  * @param {Executor & { description: Record<string, any> }} engine
- * @param {(program: LibraryProgram, op: Operation) => Promise<Job>} prepare
+ * @param {(program: LibraryProgram, problem: Problem) => Promise<Job>} prepare
  * @returns {Executor & { description: Record<string, any> }}
  */
 export const executorOn = (engine, prepare) => ({

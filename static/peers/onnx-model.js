@@ -1,10 +1,10 @@
 /** Writes a product as an ONNX model. The numbers before each value are the field numbers of onnx.proto. */
-/** @import { Operation, Params } from "../engine/types.js" */
-import { storesHalves } from "../engine/inputs.js";
-import { storedShapes } from "./library.js";
+/** @import { Params, Problem, Tensor } from "../engine/types.js" */
+import { operandsOf, shapeOf } from "./library.js";
 
 const IR_VERSION = 8;
 const OPSET = 17;
+/** @type {Record<string, number>} */
 const ELEMENT_TYPES = { float32: 1, float16: 10 };
 const ATTRIBUTE_TYPES = { float: 1, integer: 2 };
 
@@ -33,28 +33,28 @@ const flag = (name, on) =>
 const node = (operator, inputs, output, ...attributes) =>
   nested(1, ...inputs.map((name) => text(1, name)), text(2, output), text(4, operator), ...attributes);
 
-/** @param {Operation} op @returns {"float32" | "float16"} */
-export const elementType = (op) => (storesHalves(op) ? "float16" : "float32");
-
-/** @param {Operation} op @returns {("a" | "b" | "c")[]} */
-export const inputNames = (op) => (op.beta === 0 ? ["a", "b"] : ["a", "b", "c"]);
+/** @param {Tensor} tensor */
+export const elementType = ({ format }) => `float${8 * format.bytes}`;
 
 /** @param {Params} params */
 export const outputNames = (params) => Array.from({ length: Number(params.products) }, (_, i) => `y${i}`);
 
-/** Every pass of one product. @param {Operation} op @param {Params} params @param {string} output */
-function productNodes(op, params, output) {
+/** Every pass of one product. @param {Problem} problem @param {Params} params @param {string} output */
+function productNodes(problem, params, output) {
+  const { operation, tensors } = problem;
   const fused = params.operator === "Gemm" && params.transpose === "fused";
-  const turned = { a: op.trans_a && !fused, b: op.trans_b && !fused, c: false };
-  const operands = inputNames(op).map((name) => (turned[name] ? `${name}_for_${output}` : name));
-  const transposes = inputNames(op).flatMap((name, i) =>
-    turned[name] ? [node("Transpose", [name], operands[i])] : [],
+  const read = operandsOf(problem);
+  const operands = read.map(({ name, transposed }) =>
+    transposed && !fused ? `${name}_for_${output}` : name,
+  );
+  const transposes = read.flatMap(({ name }, i) =>
+    operands[i] === name ? [] : [node("Transpose", [name], operands[i])],
   );
   const attributes = [
-    factor("alpha", op.alpha),
-    factor("beta", op.beta),
-    flag("transA", op.trans_a && fused),
-    flag("transB", op.trans_b && fused),
+    factor("alpha", operation.alpha),
+    factor("beta", operation.beta),
+    flag("transA", tensors.a.transposed && fused),
+    flag("transB", tensors.b.transposed && fused),
   ];
   return params.operator === "Gemm"
     ? [...transposes, node("Gemm", operands, output, ...attributes)]
@@ -64,7 +64,7 @@ function productNodes(op, params, output) {
 /**
  * @param {number} field 11 for an input, 12 for an output
  * @param {string} name
- * @param {"float32" | "float16"} type
+ * @param {string} type
  * @param {(number | null)[]} sizes null for any
  */
 function tensor(field, name, type, sizes) {
@@ -80,15 +80,15 @@ const model = (...graph) =>
 
 /**
  * Computes the same product `params.products` times, each into an output of its own.
- * @param {Operation} op
+ * @param {Problem} problem
  * @param {Params} params
  */
-export function productModel(op, params) {
-  const [shapes, type] = [storedShapes(op), elementType(op)];
+export function productModel(problem, params) {
+  const { c } = problem.tensors;
   return model(
-    ...outputNames(params).flatMap((name) => productNodes(op, params, name)),
-    ...inputNames(op).map((name) => tensor(11, name, type, shapes[name])),
-    ...outputNames(params).map((name) => tensor(12, name, type, shapes.c)),
+    ...outputNames(params).flatMap((name) => productNodes(problem, params, name)),
+    ...operandsOf(problem).map((each) => tensor(11, each.name, elementType(each), shapeOf(each))),
+    ...outputNames(params).map((name) => tensor(12, name, elementType(c), shapeOf(c))),
   );
 }
 

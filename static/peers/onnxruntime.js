@@ -1,9 +1,8 @@
 /** ONNX Runtime Web's WebGPU provider, with inputs and output bound to buffers ahead of time. */
-/** @import { Job, LibraryProgram, Operation, Params } from "../engine/types.js" */
-import { inputsKey, storesHalves } from "../engine/inputs.js";
-import { Matrices } from "../engine/webgpu/matrices.js";
-import { executorOn, freshCopy, storedShapes } from "./library.js";
-import { elementType, inputNames, outerSumModel, outputNames, productModel } from "./onnx-model.js";
+/** @import { Job, LibraryProgram, Params, Tensor } from "../engine/types.js" */
+/** @import { Matrices } from "../engine/webgpu/matrices.js" */
+import { executorOn, freshCopy, operandsOf, shapeOf } from "./library.js";
+import { elementType, outerSumModel, outputNames, productModel } from "./onnx-model.js";
 import { RivalGpu } from "./webgpu.js";
 
 const FLOATS_A_ROW = 1024;
@@ -59,44 +58,39 @@ class Runtime {
 /**
  * @param {Runtime} runtime
  * @param {Matrices} matrices
- * @param {Operation} op
  * @param {Params} params
  * @returns {Promise<Job>}
  */
-async function newJob(runtime, matrices, op, params) {
+async function newJob(runtime, matrices, params) {
   const { ort, gpu } = runtime;
-  const shapes = storedShapes(op);
-  /** @param {"a" | "b" | "c"} name */
-  const bind = async (name) => {
-    const dims = shapes[name];
-    const owner = await runtime.allocate(dims[0] * dims[1] * (storesHalves(op) ? 2 : 4));
-    const tensor = ort.Tensor.fromGpuBuffer(owner.gpuBuffer, { dataType: elementType(op), dims });
-    return { name, owner, tensor };
+  const { problem } = matrices;
+  /** @param {Tensor} stored */
+  const bind = async (stored) => {
+    const owner = await runtime.allocate(stored.bytes);
+    const tensor = ort.Tensor.fromGpuBuffer(owner.gpuBuffer, {
+      dataType: elementType(stored),
+      dims: shapeOf(stored),
+    });
+    return { name: stored.name, owner, tensor };
   };
   // A captured graph is tied to its buffers, so each set of inputs is copied into these.
-  const output = await bind("c");
+  const output = await bind(problem.tensors.c);
   /** @type {(typeof output)[]} */
   const operands = [];
-  for (const name of inputNames(op)) operands.push(await bind(name));
+  for (const tensor of operandsOf(problem)) operands.push(await bind(tensor));
   const feeds = Object.fromEntries(operands.map(({ name, tensor }) => [name, tensor]));
   const fetches = Object.fromEntries(outputNames(params).map((name) => [name, output.tensor]));
   const session = await ort.InferenceSession.create(
-    productModel(op, params),
+    productModel(problem, params),
     sessionOptions(params.capture === 1),
   );
   const products = Number(params.products);
 
-  /** @param {GPUBuffer} from @param {GPUBuffer} to */
-  const copy = (from, to) => {
-    const encoder = gpu.device.createCommandEncoder();
-    encoder.copyBufferToBuffer(from, 0, to, 0, Math.min(from.size, to.size));
-    gpu.device.queue.submit([encoder.finish()]);
-  };
   return {
     load: (inputs) =>
       gpu.watched(async () => {
         const resident = matrices.select(inputs);
-        for (const { name, owner } of [...operands, output]) copy(resident[name], owner.gpuBuffer);
+        for (const { name, owner } of [...operands, output]) gpu.engine.copy(resident[name], owner.gpuBuffer);
         await gpu.device.queue.onSubmittedWorkDone();
       }),
     async run({ repeats }) {
@@ -107,11 +101,7 @@ async function newJob(runtime, matrices, op, params) {
       });
       return { wallMs: (wallMs * repeats) / (runs * products), gpuMs: null };
     },
-    read: () =>
-      gpu.watched(() => {
-        copy(output.owner.gpuBuffer, matrices.c);
-        return matrices.read();
-      }),
+    read: () => gpu.watched(() => matrices.read(output.owner.gpuBuffer)),
     dispose() {
       if (gpu.engine.lost) return;
       session.release();
@@ -124,16 +114,8 @@ async function newJob(runtime, matrices, op, params) {
 export async function open(first) {
   const runtime = await Runtime.open(first);
   const { gpu } = runtime;
-  /** @type {Matrices | undefined} */
-  let matrices;
-
-  return executorOn(gpu.engine, async (program, op) => {
-    if (matrices?.key !== inputsKey(op)) {
-      matrices?.destroy();
-      matrices = undefined;
-      matrices = await gpu.engine.watched(() => new Matrices(gpu.engine, op));
-    }
-    const current = matrices;
-    return gpu.watched(() => newJob(runtime, current, op, program.options.params));
+  return executorOn(gpu.engine, async (program, problem) => {
+    const matrices = await gpu.engine.matricesFor(problem);
+    return gpu.watched(() => newJob(runtime, matrices, program.options.params));
   });
 }

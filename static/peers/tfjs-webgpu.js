@@ -17,24 +17,23 @@ export async function open(first) {
     () => new tf.WebGPUBackend(gpu.device, gpu.device.adapterInfo),
   );
 
-  return executorOn(gpu.engine, async ({ options: { params } }, op) => {
+  return executorOn(gpu.engine, async ({ options: { params } }, problem) => {
     /** @type {Record<string, any>} */
     let tensors;
     /** @type {any} */
     let output;
     return {
       async load(inputs) {
-        await workspace.select(op);
+        tensors = await workspace.select(problem, inputs);
         tf.env().set("WEBGPU_CPU_FORWARD", false);
         tf.env().set("WEBGPU_DEFERRED_SUBMIT_BATCH_SIZE", params.submit_batch);
         tf.env().set("WEBGPU_MATMUL_PROGRAM_TYPE", PROGRAM_TYPES[params.program]);
-        tensors = workspace.tensors(op, inputs);
       },
       run: ({ repeats }) =>
         gpu.timed(() => {
           for (let repeat = 0; repeat < repeats; repeat++) {
             output?.dispose(); // First, so that its buffer is used again.
-            output = product(tf, op, params, tensors);
+            output = product(tf, problem, params, tensors);
           }
           const backend = tf.backend();
           backend.endComputePassEncoder();

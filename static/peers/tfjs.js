@@ -1,7 +1,8 @@
 /** What TensorFlow.js's two backends share. */
-/** @import { Inputs, LibraryProgram, Operation, Params } from "../engine/types.js" */
-import { inputsKey } from "../engine/inputs.js";
-import { storedShapes } from "./library.js";
+/** @import { Inputs, LibraryProgram, Params, Problem } from "../engine/types.js" */
+import { Cache } from "../engine/cache.js";
+import { decoded, mapTensors } from "../engine/formats.js";
+import { shapeOf } from "./library.js";
 
 /**
  * Its bundles put themselves on the global `tf`.
@@ -30,8 +31,8 @@ export class Workspace {
   #name;
   #create;
   #key = "";
-  /** @type {Map<Inputs, Record<string, any>>} */
-  #resident = new Map();
+  /** @type {Cache<Inputs, Record<string, any>>} */
+  #resident = new Cache();
 
   /** @param {any} tf @param {"webgpu" | "webgl"} name @param {() => any} create makes a backend */
   constructor(tf, name, create) {
@@ -40,48 +41,41 @@ export class Workspace {
     this.#create = create;
   }
 
-  /** @param {Operation} op */
-  async select(op) {
+  /**
+   * The tensors move to the GPU in the first product that uses them, which is never timed, and stay there.
+   * @param {Problem} problem
+   * @param {Inputs} inputs
+   */
+  async select(problem, inputs) {
     const tf = this.#tf;
-    if (this.#key !== inputsKey(op)) {
+    if (this.#key !== problem.key) {
       this.#resident.clear();
       if (tf.findBackendFactory(this.#name)) tf.removeBackend(this.#name);
       const backend = this.#create();
       tf.registerBackend(this.#name, () => backend);
-      this.#key = inputsKey(op);
+      this.#key = problem.key;
     }
     await tf.setBackend(this.#name);
-  }
-
-  /**
-   * They move to the GPU in the first product that uses them, which is never timed, and stay there.
-   * @param {Operation} op
-   * @param {Inputs} inputs
-   */
-  tensors(op, inputs) {
-    const [tf, shapes] = [this.#tf, storedShapes(op)];
-    const tensors = this.#resident.get(inputs) ?? {
-      a: tf.tensor(inputs.a, shapes.a),
-      b: tf.tensor(inputs.b, shapes.b),
-      c: op.beta === 0 ? null : tf.tensor(inputs.c, shapes.c),
-      alpha: tf.scalar(op.alpha),
-      beta: tf.scalar(op.beta),
-    };
-    this.#resident.set(inputs, tensors);
-    return tensors;
+    return this.#resident.obtain(inputs, () => ({
+      ...mapTensors(problem, (each) =>
+        each.role === "output" ? null : tf.tensor(decoded(each, inputs), shapeOf(each)),
+      ),
+      alpha: tf.scalar(problem.operation.alpha),
+      beta: tf.scalar(problem.operation.beta),
+    }));
   }
 }
 
 /**
  * One product, in as few passes as the set-up allows.
  * @param {any} tf
- * @param {Operation} op
+ * @param {Problem} problem
  * @param {Params} params
- * @param {Record<string, any>} tensors
+ * @param {Record<string, any>} resident
  */
-export function product(tf, op, params, { a, b, c, alpha, beta }) {
+export function product(tf, { operation: op, tensors }, params, { a, b, c, alpha, beta }) {
   return tf.tidy(() => {
-    let [transposeA, transposeB] = [op.trans_a, op.trans_b];
+    let [transposeA, transposeB] = [tensors.a.transposed, tensors.b.transposed];
     if (params.transpose === "first") {
       [a, b] = [transposeA ? tf.transpose(a) : a, transposeB ? tf.transpose(b) : b];
       transposeA = transposeB = false;

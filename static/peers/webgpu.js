@@ -59,7 +59,7 @@ export class RivalGpu {
       return performance.now() - start;
     });
     // A lost device reports its work as done; the engine's own submit notices.
-    await this.engine.timeSubmits(1, () => {});
+    await this.engine.timeSubmits([null], () => {});
     return { wallMs, gpuMs: null };
   }
 }

@@ -2,7 +2,8 @@
 /** @import { Batch } from "../engine/types.js" */
 /** @import { WebGlExecutor } from "../engine/webgl/executor.js" */
 /** @import { Resource, Size, Workload } from "./types.js" */
-import { PLANNED_SUBMIT_MS } from "../engine/pacing.js";
+import { Cache } from "../engine/cache.js";
+import { PLANNED_SUBMIT_MS, submitSizes } from "../engine/pacing.js";
 
 const COLUMNS = 256;
 const MOST_ROWS = 2048;
@@ -10,8 +11,8 @@ const MOST_ROWS = 2048;
 const FILL_ROWS = 256;
 
 export class WebGlWorkshop {
-  /** @type {Map<string, { texture: WebGLTexture, framebuffer: WebGLFramebuffer }>} */
-  #pool = new Map();
+  /** @type {Cache<string, ReturnType<WebGlExecutor["surface"]>>} */
+  #pool = new Cache();
   #draws = 0;
 
   /** @param {WebGlExecutor} executor */
@@ -22,12 +23,7 @@ export class WebGlWorkshop {
 
   /** @param {string} name @param {number} width @param {number} height @param {string} format */
   #surface(name, width, height, format) {
-    const known = this.#pool.get(name);
-    if (known) return known;
-    const texture = this.executor.texture(width, height, format);
-    const surface = { texture, framebuffer: this.executor.framebuffer([texture]) };
-    this.#pool.set(name, surface);
-    return surface;
+    return this.#pool.obtain(name, () => this.executor.surface({ width, height, format }));
   }
 
   /** @param {Resource} resource */
@@ -37,8 +33,9 @@ export class WebGlWorkshop {
     gl.useProgram(await this.executor.program(String(fill)));
     const rows = fixed / columns;
     this.#surface(name, columns, rows, String(format));
-    await this.executor.timeSubmits(Math.ceil(rows / FILL_ROWS), (band) => {
-      gl.viewport(0, band * FILL_ROWS, columns, FILL_ROWS);
+    const tops = Array.from({ length: Math.ceil(rows / FILL_ROWS) }, (_, band) => band * FILL_ROWS);
+    await this.executor.timeSubmits(tops, (top) => {
+      gl.viewport(0, top, columns, FILL_ROWS);
       gl.drawArrays(gl.TRIANGLES, 0, 3);
     });
   }
@@ -64,28 +61,20 @@ export class WebGlWorkshop {
   }
 
   /** @param {Workload} workload @param {Size} size @param {Batch} batch */
-  async run(workload, size, { repeats, productMs }) {
-    const draw = await this.#stage(workload, size);
-    const each = Math.max(1, Math.floor(PLANNED_SUBMIT_MS / productMs));
-    return this.executor.timeSubmits(Math.ceil(repeats / each), (submit) => {
-      for (let repeat = submit * each; repeat < Math.min(repeats, (submit + 1) * each); repeat++) draw();
-    });
+  async run(workload, size, batch) {
+    return this.executor.timeProducts(
+      submitSizes(batch, PLANNED_SUBMIT_MS),
+      await this.#stage(workload, size),
+    );
   }
 
   /** @param {Workload} workload @param {Size} size */
   async output(workload, size) {
-    const { gl } = this;
     (await this.#stage(workload, size))(true);
-    const channels = new Float32Array(4 * COLUMNS * size.groups);
-    gl.readPixels(0, 0, COLUMNS, size.groups, gl.RGBA, gl.FLOAT, channels);
-    this.executor.throwIfFailed();
-    return channels;
+    return this.executor.watched(() => this.executor.readTexels(COLUMNS, size.groups));
   }
 
   close() {
-    for (const { texture, framebuffer } of this.#pool.values()) {
-      this.gl.deleteFramebuffer(framebuffer);
-      this.gl.deleteTexture(texture);
-    }
+    for (const surface of this.#pool.values()) surface.destroy();
   }
 }

@@ -3,47 +3,37 @@ import { test } from "node:test";
 import { accuracyCheck, exactCheck } from "../../static/engine/check.js";
 import { fromHalves, toHalves } from "../../static/engine/half.js";
 import { exactInputs, floatInputs, randomStream } from "../../static/engine/inputs.js";
+import { problemOf, product, stored, valuesOf } from "./problems.js";
 
-const PLAIN = { precision: "f32", alpha: 1, beta: 0, trans_a: false, trans_b: false };
 const OPERATIONS = [
-  { ...PLAIN, m: 1, n: 1, k: 1 },
-  { ...PLAIN, m: 13, n: 7, k: 5, trans_a: true, alpha: 0.3, beta: -1.7 },
-  { ...PLAIN, m: 5, n: 19, k: 300, trans_b: true, precision: "f16" },
-  { ...PLAIN, m: 9, n: 9, k: 9000, precision: "f16", alpha: -0.7, beta: 1 },
-  { ...PLAIN, m: 4, n: 6, k: 3, alpha: 0, beta: 2 },
-  { ...PLAIN, m: 4, n: 6, k: 3, alpha: 1e-6, beta: 1 },
+  { m: 1, n: 1, k: 1 },
+  { m: 13, n: 7, k: 5, trans_a: true, alpha: 0.3, beta: -1.7 },
+  { m: 5, n: 19, k: 300, trans_b: true, precision: "f16" },
+  { m: 9, n: 9, k: 9000, precision: "f16", alpha: -0.7, beta: 1 },
+  { m: 4, n: 6, k: 3, alpha: 0, beta: 2 },
+  { m: 4, n: 6, k: 3, alpha: 1e-6, beta: 1 },
 ];
 
-function product(op, { a, b, c }) {
-  return Float64Array.from({ length: op.m * op.n }, (_, at) => {
-    const [i, j] = [Math.floor(at / op.n), at % op.n];
-    let sum = 0;
-    for (let k = 0; k < op.k; k++) {
-      sum += a[op.trans_a ? k * op.m + i : i * op.k + k] * b[op.trans_b ? j * op.k + k : k * op.n + j];
-    }
-    return op.alpha * sum + (op.beta ? op.beta * c[at] : 0);
-  });
-}
-
-const stored = (op, values) =>
-  op.precision === "f32" ? Float32Array.from(values) : fromHalves(toHalves(Float32Array.from(values)));
-
-for (const op of OPERATIONS) {
-  const name = JSON.stringify(op);
+for (const fields of OPERATIONS) {
+  const [problem, name] = [problemOf(fields), JSON.stringify(fields)];
 
   test(`a right product passes both checks: ${name}`, async () => {
-    const [exact, floats] = [await exactInputs(op, 1), await floatInputs(op, 1)];
-    exactCheck(op, exact, 1)(stored(op, product(op, exact)));
-    const error = accuracyCheck(op, floats, 1)(stored(op, product(op, floats)));
-    assert.ok(error < (op.precision === "f32" ? 1e-7 : 5e-4), `error ${error}`);
+    const [exact, floats] = [await exactInputs(problem, 1), await floatInputs(problem, 1)];
+    exactCheck(problem, exact, 1)(stored(problem, product(problem, exact)));
+    const error = accuracyCheck(problem, floats, 1)(stored(problem, product(problem, floats)));
+    assert.ok(error < (problem.operation.precision === "f32" ? 1e-7 : 5e-4), `error ${error}`);
   });
 
   test(`one wrong element is caught wherever it is: ${name}`, async () => {
-    const inputs = await exactInputs(op, 2);
-    const judge = exactCheck(op, inputs, 2);
-    const right = stored(op, product(op, inputs));
+    const inputs = await exactInputs(problem, 2);
+    const judge = exactCheck(problem, inputs, 2);
+    const right = stored(problem, product(problem, inputs));
     for (const at of right.keys()) {
-      for (const wrong of [right[at] + (op.alpha || 1), Number.NaN, Number.POSITIVE_INFINITY]) {
+      for (const wrong of [
+        right[at] + (problem.operation.alpha || 1),
+        Number.NaN,
+        Number.POSITIVE_INFINITY,
+      ]) {
         assert.throws(() => judge(right.with(at, wrong)), { status: "wrong" });
       }
     }
@@ -51,25 +41,26 @@ for (const op of OPERATIONS) {
 }
 
 test("the projected error is within a tenth of the whole Frobenius error", async () => {
-  const op = { ...PLAIN, m: 200, n: 150, k: 40, precision: "f16" };
-  const inputs = await floatInputs(op, 3);
-  const reference = product(op, inputs);
-  const output = stored(op, reference);
+  const problem = problemOf({ m: 200, n: 150, k: 40, precision: "f16" });
+  const inputs = await floatInputs(problem, 3);
+  const reference = product(problem, inputs);
+  const output = stored(problem, reference);
   const whole = Math.hypot(...reference.map((value, i) => value - output[i])) / Math.hypot(...reference);
-  assert.ok(Math.abs(accuracyCheck(op, inputs, 3)(output) / whole - 1) < 0.1);
+  assert.ok(Math.abs(accuracyCheck(problem, inputs, 3)(output) / whole - 1) < 0.1);
 });
 
 test("exact sums stay far within what f16 holds, at any K", async () => {
-  const op = { ...PLAIN, m: 6, n: 6, k: 300_000 };
-  const largest = Math.max(...product(op, await exactInputs(op, 4)).map(Math.abs));
+  const problem = problemOf({ m: 6, n: 6, k: 300_000 });
+  const largest = Math.max(...product(problem, await exactInputs(problem, 4)).map(Math.abs));
   assert.ok(largest > 20 && largest < 512, `largest ${largest}`);
 });
 
 test("inputs follow their seed, fill [-1, 1) and start C as NaN", async () => {
-  const op = { ...PLAIN, m: 50, n: 2, k: 50 };
-  const { a, c } = await floatInputs(op, 5);
-  assert.deepEqual(a, (await floatInputs(op, 5)).a);
-  assert.notDeepEqual(a, (await floatInputs(op, 6)).a);
+  const problem = problemOf({ m: 50, n: 2, k: 50 });
+  const seeded = async (seed) => valuesOf(problem, await floatInputs(problem, seed));
+  const { a, c } = await seeded(5);
+  assert.deepEqual(a, (await seeded(5)).a);
+  assert.notDeepEqual(a, (await seeded(6)).a);
   assert.ok(Math.min(...a) < -0.99 && Math.min(...a) >= -1 && Math.max(...a) > 0.99 && Math.max(...a) < 1);
   assert.ok(c.every(Number.isNaN));
 });

@@ -105,7 +105,7 @@ function divisibleJob(productMs) {
   return job;
 }
 
-const CUBE = { m: 2048, n: 2048, k: 2048 };
+const CUBE = { flops: 2 * 2048 ** 3 };
 
 for (const productMs of [0.5, 200, 9000]) {
   test(`a product of ${productMs} ms is predicted, and no submit is long`, async () => {

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from tests.support import ROOT, require
-from webgemm.model import Environment, Operation
+from webgemm.model import Environment, Operation, Problem
 
 HERE = Path(__file__).parent
 LAVAPIPE = ROOT / ".tools" / "lavapipe"
@@ -27,10 +27,7 @@ AWKWARD_SHAPES = [
     (72, 40, 200),
 ]
 FACTORS = [(1.0, 0.0), (1.0, 0.0), (-1.0, 1.0), (0.3, -1.7)]
-
-
-def _text(values):
-    return base64.b64encode(values.astype(np.float32).tobytes()).decode()
+DTYPES = {"f32": np.float32, "f16": np.float16}
 
 
 class Device:
@@ -41,28 +38,32 @@ class Device:
     def can_run(self, kernel, params, op):
         return kernel.obstacle(params, op, self.environment) is None
 
-    def assert_right(self, kernel, params, op, pieces=0):
-        """Compares every element, within what rounding can explain."""
-        stored = np.float32 if op.precision == "f32" else np.float16
-        rng = np.random.default_rng(op.flops)
-        a, b, c = (
-            rng.uniform(-1, 1, shape).astype(stored).astype(np.float64)
-            for shape in ((op.m, op.k), (op.k, op.n), (op.m, op.n))
-        )
+    def multiply(self, program, op, inputs, pieces=0, case=""):
+        """C, from each tensor's bytes as stored."""
+        tensors = op.tensors()
+        padded = {name: data.ljust(tensors[name].bytes, b"\0") for name, data in inputs.items()}
         reply = self._send(
             {
-                "program": kernel.render(params, op).model_dump(),
-                "op": op.model_dump(),
-                "a": _text(a.T if op.trans_a else a),
-                "b": _text(b.T if op.trans_b else b),
-                "c": _text(c if op.beta else c * np.nan),
+                "program": program.model_dump(),
+                "problem": Problem.of(op).model_dump(),
+                "inputs": {name: base64.b64encode(data).decode() for name, data in padded.items()},
                 "pieces": pieces,
             }
         )
-        case = f"{kernel.name} {op} {params}"
         assert "failure" not in reply, f"{case}: {reply['failure']}"
-        found = np.frombuffer(base64.b64decode(reply["output"]), np.float32).reshape(op.m, op.n)
-        expected = op.alpha * a @ b + op.beta * c
+        return np.frombuffer(base64.b64decode(reply["output"]), np.float32).reshape(-1, op.n)
+
+    def assert_right(self, kernel, params, op, pieces=0):
+        """Compares every element, within what rounding can explain."""
+        rng = np.random.default_rng(op.flops)
+        values, inputs = {}, {}
+        for name, tensor in op.tensors().items():
+            stored = rng.uniform(-1, 1, (tensor.rows, tensor.columns)).astype(DTYPES[tensor.format.name])
+            values[name] = (stored.T if tensor.transposed else stored).astype(np.float64)
+            inputs[name] = (np.full_like(stored, np.nan) if tensor.role == "output" else stored).tobytes()
+        case = f"{kernel.name} {op} {params}"
+        found = self.multiply(kernel.render(params, op), op, inputs, pieces, case)
+        expected = op.alpha * values["a"] @ values["b"] + op.beta * values["c"]
         typical = op.typical_norm / np.sqrt(op.m * op.n)
         allowed = op.allowed_error * (np.abs(expected) + typical)
         np.testing.assert_array_less(np.abs(found - expected), allowed, err_msg=case)

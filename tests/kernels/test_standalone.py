@@ -1,48 +1,140 @@
 """`webgemm shader`: what people take away must work with nothing else."""
 
 import uuid
+from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from tests.support import webgemm
 from webgemm.kernels import find_kernel
-from webgemm.model import Environment, Result, Run
+from webgemm.kernels.standalone import export_kernel
+from webgemm.model import ComputePass, Environment, Operation, Result, Run, WebGpuProgram
 from webgemm.model.files import save_run
+from webgemm.model.tensors import F32, Tensor
 
-USE_MODULE = """async ({ text, a, b, c }) => {
-  const gemm = await import(URL.createObjectURL(new Blob([text], { type: "text/javascript" })));
-  const adapter = await navigator.gpu.requestAdapter();
-  const device = await adapter.requestDevice(gemm);
-  const { STORAGE, COPY_SRC, COPY_DST, MAP_READ } = GPUBufferUsage;
-  const buffers = [a, b, c].map((values) => {
-    const size = Math.ceil(values.length / 4) * 16;
-    const buffer = device.createBuffer({ size, usage: STORAGE | COPY_SRC | COPY_DST });
-    device.queue.writeBuffer(buffer, 0, new Float32Array(values));
-    return buffer;
-  });
-  const readable = device.createBuffer({ size: buffers[2].size, usage: MAP_READ | COPY_DST });
-  const encoder = device.createCommandEncoder();
-  (await gemm.createGemm(device)).encode(encoder, ...buffers);
-  encoder.copyBufferToBuffer(buffers[2], 0, readable, 0, readable.size);
-  device.queue.submit([encoder.finish()]);
-  await readable.mapAsync(GPUMapMode.READ);
-  return [...new Float32Array(readable.getMappedRange(), 0, c.length)];
-}"""
+A, B, C = map(np.random.default_rng(0).uniform, [-1] * 3, [1] * 3, [(37, 41), (53, 41), (37, 53)])
 
 
-def test_a_module_with_scratch_and_three_passes_multiplies(page, site):
-    text = webgemm(
+def multiplied(c):
+    return 0.5 * A @ B.T - 2 * c
+
+
+@pytest.fixture(scope="module")
+def module_text():
+    """With scratch and three passes. No operand is a whole number of 16 bytes."""
+    return webgemm(
         "shader", "tiled", "--shape", "37x53x41", "--set", "split_k=2", "--set", "repack=1",
         "--alpha", "0.5", "--beta", "-2", "--trans-b", "--format", "js",
     ).stdout  # fmt: skip
-    assert "import " not in text
-    rng = np.random.default_rng(0)
-    a, b, c = (rng.uniform(-1, 1, shape) for shape in ((37, 41), (53, 41), (37, 53)))
+
+
+@pytest.fixture
+def use(page, site, module_text):
+    """Runs a script that sees the floats `a`, `b` and `c`, and what `exported.js` opens."""
+    page.route("**/exported.js", lambda route: route.fulfill(path=Path(__file__).with_name("exported.js")))
     page.goto(f"{site}/api/kernels")
-    flat = {name: values.ravel().tolist() for name, values in {"a": a, "b": b, "c": c}.items()}
-    found = np.reshape(page.evaluate(USE_MODULE, {"text": text, **flat}), c.shape)
-    np.testing.assert_allclose(found, 0.5 * a @ b.T - 2 * c, atol=1e-5)
+
+    def run(script, text=module_text):
+        opening = "const { gemm, buffer, submit } = await (await import('/exported.js')).open(text);"
+        flat = [values.ravel().tolist() for values in (A, B, C)]
+        return page.evaluate(f"async ([text, a, b, c]) => {{ {opening} {script} }}", [text, *flat])
+
+    return run
+
+
+def test_a_module_stands_alone_and_holds_the_runtime(module_text):
+    assert "import " not in module_text
+    assert "@param" not in module_text
+    assert module_text.count("export ") == 3
+    assert "function dispatchPasses(" in module_text
+
+
+@pytest.mark.parametrize("multiple", [4, 16, 4096])
+def test_encode_takes_any_buffers_that_hold_the_data_and_binds_them_once(use, multiple):
+    first, again, other = use(f"""
+        const holding = (values) => buffer(Math.ceil(values.length * 4 / {multiple}) * {multiple}, [values]);
+        const [x, y, z, w] = [a, b, c, c].map(holding);
+        const {{ encode }} = gemm;
+        const into = (output) => submit((encoder) => encode(encoder, x, y, output), output);
+        return [await into(z), await into(z), await into(w)];""")
+    for reply, expected in [
+        (first, multiplied(C)),
+        (again, multiplied(multiplied(C))),
+        (other, multiplied(C)),
+    ]:
+        np.testing.assert_allclose(reply["floats"][: C.size], expected.ravel(), atol=1e-5)
+    assert (set(first["created"]), again["created"]) == ({"createBindGroup"}, [])
+
+
+def test_a_call_on_offsets_creates_nothing_and_writes_only_c(use):
+    reply = use("""
+        const [inputs, output] = [buffer(20000, { 256: a, 8192: b }), buffer(9000, { 512: c })];
+        const call = gemm.bind({
+            a: { buffer: inputs, offset: 256 },
+            b: { buffer: inputs, offset: 8192 },
+            c: { buffer: output, offset: 512 },
+        });
+        return submit((encoder) => {
+            const pass = encoder.beginComputePass();
+            call.dispatch(pass);
+            call.dispatch(pass);
+            pass.end();
+        }, output);""")
+    before, found, after = np.split(reply["floats"], [128, 128 + C.size])
+    np.testing.assert_allclose(found, multiplied(multiplied(C)).ravel(), atol=1e-5)
+    assert (reply["created"], before.any(), after.any()) == ([], False, False)
+
+
+def test_a_bad_operand_is_named(use):
+    messages = use("""
+        const good = { a: buffer(6080), b: buffer(8704), c: buffer(7856) };
+        const faults = [
+            { b: undefined },
+            { a: new Float32Array(a) },
+            { a: buffer(6068) },
+            { c: { buffer: good.c, offset: 256 } },
+            { b: { buffer: buffer(20000), offset: 16 } },
+        ];
+        const uses = faults.map((fault) => () => gemm.bind({ ...good, ...fault }));
+        uses.push(() => gemm.encode(null, good.a, buffer(16), good.c), () => gemm.bind(good));
+        return uses.map((use) => { try { use(); } catch (error) { return error.message; } });""")
+    assert messages == [
+        "b is missing: it needs a GPUBuffer of 8704 bytes",
+        "a is missing: it needs a GPUBuffer of 6080 bytes",
+        "a is too small: it needs 6080 bytes, and has 6068",
+        "c is too small: it needs 7856 bytes, and has 7600",
+        "the offset of b is 16, and must be 0 or a multiple of 256",
+        "b is too small: it needs 8692 bytes, and has 16",
+        None,
+    ]
+
+
+def test_a_module_has_any_entry_point_launch_size_uniforms_and_tensor_names(use):
+    source = """// Neither `this`, ${that} nor \\u is JavaScript.
+        @group(0) @binding(0) var<uniform> factor: u32;
+        @group(0) @binding(1) var<storage, read_write> out: array<f32>;
+        @compute @workgroup_size(1) fn other() { out[0] = -1; }
+        @compute @workgroup_size(1) fn fill(@builtin(workgroup_id) id: vec3u) {
+            let i = id.z * 4 + id.y * 2 + id.x;
+            out[i] = f32(factor * i);
+        }"""
+    launch = {"entry": "fill", "bindings": ["factor", "zero_points"], "groups": 8, "workgroups": (2, 2, 2)}
+    program = WebGpuProgram(
+        tensors={"zero_points": Tensor("zero_points", "output", 1, 8, F32)},
+        uniforms={"factor": [3]},
+        passes=[ComputePass(label="fill", source=source, **launch)],
+    )
+    kernel = SimpleNamespace(name="fill", render=lambda params, op: program)
+    script = """const zeroPoints = buffer(32);
+        return submit((encoder) => {
+            const pass = encoder.beginComputePass();
+            gemm.bind({ zeroPoints }).dispatch(pass);
+            pass.end();
+        }, zeroPoints);"""
+    text = export_kernel(kernel, {}, Operation(m=1, n=8, k=1), "js")
+    assert use(script, text)["floats"] == [3 * i for i in range(8)]
 
 
 @pytest.fixture

@@ -22,20 +22,20 @@ export function watchTheGpu() {
   tally(WebGL2RenderingContext, "texStorage2D", "allocatedBytes", (...args) => args[3] * args[4]);
 }
 
-export async function exercise(bench, { program, result, allowed_error }, repeats) {
+export async function exercise(bench, { program, problem }, repeats) {
   let job;
   try {
     const { executor } = await bench.station(program);
-    job = await executor.prepare(program, result);
-    const problem = await bench.problem(result);
+    job = await executor.prepare(program, problem);
+    const checker = await bench.checker(problem);
     const batch = async () => {
-      await job.load(problem.floats);
+      await job.load(checker.floats);
       for (const name in counts) counts[name] = 0;
       await job.run({ repeats, productMs: 0 });
       return { ...counts };
     };
     await batch();
-    const error = await problem.verify(job, allowed_error);
+    const error = await checker.verify(job, problem.allowed_error);
     return { error, ...(await batch()) };
   } catch (thrown) {
     return { failure: thrown.message };

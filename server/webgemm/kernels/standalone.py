@@ -1,15 +1,27 @@
 """A kernel as text to take away: its shader source, an ES module that needs nothing else, or GLSL compute."""
 
 import json
+import re
 from collections.abc import Callable
 
 from webgemm.errors import InputError, choose
-from webgemm.kernels.blueprint import folded
 from webgemm.kernels.declaration import Kernel
 from webgemm.kernels.families.classic.glsl import compute_shader
 from webgemm.kernels.templates import render_shader
 from webgemm.model import CORE_LIMITS, Operation, Params, WebGpuProgram
 from webgemm.model.program import source_of
+from webgemm.resources import STATIC
+
+
+def embedded_runtime(name: str) -> str:
+    """A module of `static/runtime/`, less its JSDoc and the word `export`."""
+    text = (STATIC / "runtime" / f"{name}.js").read_text(encoding="utf-8")
+    return re.sub(r"/\*\*.*?\*/\s*|^export ", "", text, flags=re.DOTALL | re.MULTILINE)
+
+
+def _template_text(source: str) -> str:
+    """Escapes what a JavaScript template literal would act on."""
+    return re.sub(r"[\\`]|\$(?=\{)", r"\\\g<0>", source)
 
 
 def _source(kernel: Kernel, params: Params, op: Operation) -> str:
@@ -21,8 +33,9 @@ def _module(kernel: Kernel, params: Params, op: Operation) -> str:
     if not isinstance(program, WebGpuProgram):
         raise InputError(f"{kernel.name} is a WebGL2 kernel, and format js is for WebGPU; use format source")
     limits = {name: needed for name, needed in program.limits.items() if needed > CORE_LIMITS[name]}
-    context = {"kernel": kernel, "op": op, "program": program, "limits": limits}
-    return render_shader("module.js.j2", {**context, "folded": folded, "json": json.dumps})
+    context = {"kernel": kernel, "op": op, "program": program.model_dump(), "limits": limits}
+    head = render_shader("module.js.j2", {**context, "json": json.dumps, "escaped": _template_text})
+    return f"{head}\n{embedded_runtime('webgpu')}"
 
 
 FORMATS: dict[str, Callable[[Kernel, Params, Operation], str]] = {

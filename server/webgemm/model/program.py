@@ -4,12 +4,18 @@ A program's `tensors` are the caller's arrays; its buffers and textures are its 
 """
 
 import hashlib
-from typing import Any, Literal
+from dataclasses import asdict
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, PlainSerializer
 
 from webgemm.model.operation import Operation
 from webgemm.model.tensors import Tensor
+
+# Pydantic would leave out `bytes`, which is no argument of the dataclass.
+Tensors = dict[
+    str, Annotated[Tensor, PlainSerializer(lambda tensor: asdict(tensor), return_type=dict[str, Any])]
+]
 
 
 class Problem(BaseModel):
@@ -18,7 +24,9 @@ class Problem(BaseModel):
     key: str
     """Equal for problems that have the same inputs and the same right answer."""
     operation: Operation
-    tensors: dict[str, Tensor]
+    tensors: Tensors
+    linear: bool
+    """Whether C is linear in the inputs, so that Freivalds' test can check it."""
     flops: int
     allowed_error: float
     typical_norm: float
@@ -29,6 +37,7 @@ class Problem(BaseModel):
             key=" ".join([str(op.shape), op.arithmetic.stored.name, *op.variant_words("")]),
             operation=op,
             tensors=dict(op.tensors()),
+            linear=True,
             flops=op.flops,
             allowed_error=op.allowed_error,
             typical_norm=op.typical_norm,
@@ -49,8 +58,9 @@ class _Pass(BaseModel):
 
 
 class ComputePass(_Pass):
-    """One dispatch of `main`, with `bindings[i]` at `@group(0) @binding(i)`."""
+    """One dispatch of `entry`, with `bindings[i]` at `@group(0) @binding(i)`."""
 
+    entry: str = "main"
     bindings: list[str]
     groups: int
     workgroups: tuple[int, ...]
@@ -76,7 +86,7 @@ class DrawPass(_Pass):
 
 
 class _Program(BaseModel):
-    tensors: dict[str, Tensor]
+    tensors: Tensors
     features: list[str] = []
     limits: dict[str, int] = {}
     textures: dict[str, Texture] = {}

@@ -1,14 +1,12 @@
-/** Runs WebGL2 programs: one triangle a pass, into float textures. */
-/** @import { Elapsed, Operation, WebGlProgram } from "../types.js" */
-import { CompileCache } from "../compile-cache.js";
+/** Runs WebGL2 programs. */
+/** @import { Elapsed, Problem, Texture, WebGlProgram } from "../types.js" */
+import { createFramebuffer, createTexture, linkPass } from "../../runtime/webgl.js";
+import { Cache } from "../cache.js";
 import { TrialFailure } from "../failure.js";
-import { inputsKey } from "../inputs.js";
 import { isSoftware } from "../software.js";
-import { WebGlJob } from "./job.js";
+import { webGlJob } from "./job.js";
 import { Matrices } from "./matrices.js";
 
-const COVERING_TRIANGLE = `#version 300 es
-void main() { gl_Position = vec4(gl_VertexID == 1 ? 3.0 : -1.0, gl_VertexID == 2 ? 3.0 : -1.0, 0.0, 1.0); }`;
 /** A timer query's result arrives some turns of the event loop after its work; this many is ample. */
 const TIMER_POLLS = 50;
 
@@ -40,11 +38,11 @@ function describe(gl) {
 
 export class WebGlExecutor {
   blocking = true;
-  #programs = new CompileCache((source) => this.#link(source));
+  /** @type {Cache<string, Promise<WebGLProgram>>} */
+  #programs = new Cache();
   /** @type {Matrices | undefined} */
   #matrices;
   #timer;
-  #parallel;
   #pixel;
 
   static async open() {
@@ -63,16 +61,7 @@ export class WebGlExecutor {
     this.description = describe(gl);
     this.software = this.description.software;
     this.#timer = gl.getExtension("EXT_disjoint_timer_query_webgl2");
-    this.#parallel = gl.getExtension("KHR_parallel_shader_compile");
-    this.#pixel = gl.createFramebuffer();
-    gl.bindFramebuffer(gl.FRAMEBUFFER, this.#pixel);
-    gl.framebufferTexture2D(
-      gl.FRAMEBUFFER,
-      gl.COLOR_ATTACHMENT0,
-      gl.TEXTURE_2D,
-      this.texture(1, 1, "rgba8"),
-      0,
-    );
+    this.#pixel = this.surface({ width: 1, height: 1, format: "rgba8" }).framebuffer;
     gl.disable(gl.DITHER);
   }
 
@@ -81,62 +70,34 @@ export class WebGlExecutor {
   }
 
   /** @param {string} source */
-  #link(source) {
-    const { gl } = this;
-    const program = gl.createProgram();
-    const shaders = [gl.VERTEX_SHADER, gl.FRAGMENT_SHADER].map((type) => {
-      const shader = /** @type {WebGLShader} */ (gl.createShader(type));
-      gl.shaderSource(shader, type === gl.VERTEX_SHADER ? COVERING_TRIANGLE : source);
-      gl.compileShader(shader);
-      gl.attachShader(program, shader);
-      return shader;
-    });
-    gl.linkProgram(program);
-    return { program, fragment: shaders[1] };
+  program(source) {
+    return this.#programs
+      .obtain(source, () => linkPass(this.gl, source))
+      .catch((thrown) => Promise.reject(new TrialFailure("compile-error", thrown.message)));
   }
 
-  /** @param {string} source */
-  async program(source) {
+  /** A texture to draw to, which is left bound. @param {Texture} size */
+  surface(size) {
     const { gl } = this;
-    const { program, fragment } = this.#programs.get(source);
-    while (this.#parallel && !gl.getProgramParameter(program, this.#parallel.COMPLETION_STATUS_KHR)) {
-      await sleep(2);
-    }
-    if (gl.getProgramParameter(program, gl.LINK_STATUS)) return program;
-    const log = gl.getShaderInfoLog(fragment) || gl.getProgramInfoLog(program);
-    throw new TrialFailure("compile-error", log || "the shader did not link");
+    const texture = createTexture(gl, size);
+    const framebuffer = createFramebuffer(gl, [texture]);
+    const destroy = () => {
+      gl.deleteFramebuffer(framebuffer);
+      gl.deleteTexture(texture);
+    };
+    return { texture, framebuffer, destroy };
   }
 
-  /** @param {number} width @param {number} height @param {string} format */
-  texture(width, height, format) {
-    const { gl } = this;
-    const texture = gl.createTexture();
-    gl.bindTexture(gl.TEXTURE_2D, texture);
-    const sized = { rgba32f: gl.RGBA32F, rgba16f: gl.RGBA16F }[format] ?? gl.RGBA8;
-    gl.texStorage2D(gl.TEXTURE_2D, 1, sized, width, height);
-    gl.texParameteri(gl.TEXTURE_2D, gl.TEXTURE_MIN_FILTER, gl.NEAREST);
-    gl.texParameteri(gl.TEXTURE_2D, gl.TEXTURE_MAG_FILTER, gl.NEAREST);
-    return texture;
-  }
-
-  /** @param {WebGLTexture[]} targets */
-  framebuffer(targets) {
-    const { gl } = this;
-    const framebuffer = gl.createFramebuffer();
-    gl.bindFramebuffer(gl.FRAMEBUFFER, framebuffer);
-    const attachments = targets.map((texture, index) => {
-      gl.framebufferTexture2D(gl.FRAMEBUFFER, gl.COLOR_ATTACHMENT0 + index, gl.TEXTURE_2D, texture, 0);
-      return gl.COLOR_ATTACHMENT0 + index;
-    });
-    gl.drawBuffers(attachments);
-    if (gl.checkFramebufferStatus(gl.FRAMEBUFFER) !== gl.FRAMEBUFFER_COMPLETE) {
+  /**
+   * WebGL's own error, if it has one, names the cause better than any that `work` throws.
+   * @template T @param {() => T} work
+   */
+  watched(work) {
+    try {
+      return work();
+    } finally {
       this.throwIfFailed();
-      throw new TrialFailure(
-        "unsupported",
-        `this GPU cannot draw to ${targets.length} such textures at once`,
-      );
     }
-    return framebuffer;
   }
 
   /** Rejected work would otherwise look infinitely fast. */
@@ -152,41 +113,54 @@ export class WebGlExecutor {
     );
   }
 
-  /** @param {WebGlProgram} program @param {Operation} op */
-  async prepare(program, op) {
+  /** @param {WebGlProgram} program @param {Problem} problem */
+  async prepare(program, problem) {
     const linked = await Promise.all(program.passes.map((pass) => this.program(pass.source)));
-    if (this.#matrices?.key !== inputsKey(op)) {
-      this.#matrices?.destroy();
-      this.#matrices = undefined;
-      this.#matrices = new Matrices(this, op);
-    }
-    const job = new WebGlJob(this, this.#matrices, program, linked);
-    this.throwIfFailed();
-    return job;
-  }
-
-  /** Waits for the draws into the bound float framebuffer, by reading from it: `gl.finish()` does not wait. */
-  finish() {
-    this.gl.readPixels(0, 0, 1, 1, this.gl.RGBA, this.gl.FLOAT, new Float32Array(4));
+    return this.watched(() => {
+      if (this.#matrices?.problem.key !== problem.key) {
+        this.#matrices?.destroy();
+        this.#matrices = undefined;
+        this.#matrices = new Matrices(this, problem);
+      }
+      return webGlJob(this, this.#matrices, program, linked);
+    });
   }
 
   /**
-   * Times `count` submits, each of which leaves a float framebuffer bound. The page gets a turn between them.
-   * @param {number} count
-   * @param {(index: number) => void} draw
+   * Reads the bound float framebuffer, which waits for the draws into it: `gl.finish()` does not wait.
+   * @param {number} width @param {number} height
+   */
+  readTexels(width, height) {
+    const texels = new Float32Array(4 * width * height);
+    this.gl.readPixels(0, 0, width, height, this.gl.RGBA, this.gl.FLOAT, texels);
+    return texels;
+  }
+
+  /** @param {number[]} sizes how many products go in each submit @param {() => void} product */
+  timeProducts(sizes, product) {
+    return this.timeSubmits(sizes, (repeats) => {
+      for (let repeat = 0; repeat < repeats; repeat++) product();
+    });
+  }
+
+  /**
+   * Times a submit for each item, which leaves a float framebuffer bound. The page gets a turn between them.
+   * @template T
+   * @param {T[]} items
+   * @param {(item: T) => void} draw
    * @returns {Promise<Elapsed>}
    */
-  async timeSubmits(count, draw) {
+  async timeSubmits(items, draw) {
     const { gl } = this;
     const query = this.#timer && gl.createQuery();
     const start = performance.now();
     if (query) gl.beginQuery(this.#timer.TIME_ELAPSED_EXT, query);
-    for (let index = 0; index < count && !this.lost; index++) {
-      draw(index);
-      if (query && index === count - 1) gl.endQuery(this.#timer.TIME_ELAPSED_EXT);
+    for (let index = 0; index < items.length && !this.lost; index++) {
+      draw(items[index]);
+      if (query && index === items.length - 1) gl.endQuery(this.#timer.TIME_ELAPSED_EXT);
       gl.flush();
-      if (index < count - 1) await sleep(0);
-      this.finish();
+      if (index < items.length - 1) await sleep(0);
+      this.readTexels(1, 1);
     }
     const wallMs = performance.now() - start;
     this.throwIfFailed();

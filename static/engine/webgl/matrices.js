@@ -1,11 +1,8 @@
-/** @import { Inputs, Operation } from "../types.js" */
+/** @import { Inputs, Problem, Tensor } from "../types.js" */
 /** @import { WebGlExecutor } from "./executor.js" */
-import { inputsKey, storesHalves } from "../inputs.js";
-
-/** @typedef {{ a: WebGLTexture, b: WebGLTexture, c_in: WebGLTexture }} Textures */
-
-/** @param {number} columns */
-const texelsAcross = (columns) => Math.ceil(columns / 4);
+import { createTexture, textureOf } from "../../runtime/webgl.js";
+import { Cache } from "../cache.js";
+import { decoded, mapTensors } from "../formats.js";
 
 /**
  * Copies rows between two strides, cutting them short or padding them with zeros.
@@ -23,94 +20,64 @@ function restrided(values, rows, stride) {
   return copy;
 }
 
-/** One operation's matrices as row-major RGBA textures, four columns a texel, shared by every job. */
+/** One problem's tensors as textures, shared by every job. */
 export class Matrices {
   #executor;
-  #op;
-  #format;
-  /** @type {Map<Inputs, Textures>} */
-  #resident = new Map();
+  /** @type {Cache<Inputs, Record<string, WebGLTexture>>} */
+  #resident = new Cache();
   /** Products alternate between two copies of C: a tiling GPU would drop all but the last draw over one. */
   #outputs;
-  #turn = 0;
+  /** What the passes read. @type {Record<string, WebGLTexture>} */
+  textures = {};
 
-  /** @param {WebGlExecutor} executor @param {Operation} op */
-  constructor(executor, op) {
-    this.key = inputsKey(op);
+  /** @param {WebGlExecutor} executor @param {Problem} problem */
+  constructor(executor, problem) {
+    this.problem = problem;
     this.#executor = executor;
-    this.#op = op;
-    this.#format = storesHalves(op) ? "rgba16f" : "rgba32f";
-    this.width = texelsAcross(op.n);
-    this.height = op.m;
-    this.#outputs = [0, 1].map(() => {
-      const texture = executor.texture(this.width, this.height, this.#format);
-      return { texture, framebuffer: executor.framebuffer([texture]) };
-    });
+    this.#outputs = [0, 1].map(() => executor.surface(textureOf(problem.tensors.c)));
   }
 
-  get framebuffer() {
-    return this.#outputs[this.#turn].framebuffer;
+  get output() {
+    return this.#outputs[0].framebuffer;
   }
 
   nextOutput() {
-    this.#turn = 1 - this.#turn;
+    this.#outputs.reverse();
   }
 
-  /** @param {Float32Array} values @param {number} rows */
-  #upload(values, rows) {
+  /** @param {Tensor} tensor @param {Inputs} inputs */
+  #upload(tensor, inputs) {
     const { gl } = this.#executor;
-    const width = texelsAcross(values.length / rows);
-    const texture = this.#executor.texture(width, rows, this.#format);
-    gl.texSubImage2D(
-      gl.TEXTURE_2D,
-      0,
-      0,
-      0,
-      width,
-      rows,
-      gl.RGBA,
-      gl.FLOAT,
-      restrided(values, rows, 4 * width),
-    );
+    const size = textureOf(tensor);
+    const texture = createTexture(gl, size);
+    const texels = restrided(decoded(tensor, inputs), size.height, 4 * size.width);
+    gl.texSubImage2D(gl.TEXTURE_2D, 0, 0, 0, size.width, size.height, gl.RGBA, gl.FLOAT, texels);
     return texture;
   }
 
-  /**
-   * Fills both outputs with NaN, so that a texel that is never drawn fails the check.
-   * @param {Inputs} inputs
-   * @returns {Textures}
-   */
+  /** Fills both outputs with NaN, so that a texel that is never drawn fails the check. @param {Inputs} inputs */
   select(inputs) {
     const { gl } = this.#executor;
-    const op = this.#op;
-    const resident = this.#resident.get(inputs) ?? {
-      a: this.#upload(inputs.a, op.trans_a ? op.k : op.m),
-      b: this.#upload(inputs.b, op.trans_b ? op.n : op.k),
-      c_in: this.#upload(inputs.c, op.m),
-    };
-    this.#resident.set(inputs, resident);
+    const upload = () => mapTensors(this.problem, (tensor) => this.#upload(tensor, inputs));
+    const resident = this.#resident.obtain(inputs, upload);
+    this.textures = { ...resident, c_in: resident.c };
     for (const { framebuffer } of this.#outputs) {
       gl.bindFramebuffer(gl.FRAMEBUFFER, framebuffer);
       gl.clearBufferfv(gl.COLOR, 0, new Float32Array(4).fill(Number.NaN));
-      this.#executor.finish();
+      this.#executor.readTexels(1, 1);
     }
-    return resident;
   }
 
   read() {
     const { gl } = this.#executor;
-    const texels = new Float32Array(4 * this.width * this.height);
-    gl.bindFramebuffer(gl.FRAMEBUFFER, this.framebuffer);
-    gl.readPixels(0, 0, this.width, this.height, gl.RGBA, gl.FLOAT, texels);
-    return restrided(texels, this.#op.m, this.#op.n);
+    const { c } = this.problem.tensors;
+    gl.bindFramebuffer(gl.FRAMEBUFFER, this.output);
+    return restrided(this.#executor.readTexels(textureOf(c).width, c.rows), c.rows, c.columns);
   }
 
   destroy() {
-    const { gl } = this.#executor;
-    for (const texture of [...this.#resident.values()].flatMap(Object.values)) gl.deleteTexture(texture);
-    for (const { texture, framebuffer } of this.#outputs) {
-      gl.deleteFramebuffer(framebuffer);
-      gl.deleteTexture(texture);
-    }
+    const uploaded = [...this.#resident.values()].flatMap(Object.values);
+    for (const texture of uploaded) this.#executor.gl.deleteTexture(texture);
+    for (const surface of this.#outputs) surface.destroy();
   }
 }

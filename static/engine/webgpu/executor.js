@@ -1,17 +1,18 @@
 /** Runs WebGPU programs. It needs no page, so Node can use it with Dawn. */
-/** @import { Elapsed, Operation, WebGpuProgram } from "../types.js" */
-import { CompileCache } from "../compile-cache.js";
+/** @import { Elapsed, Problem, WebGpuProgram } from "../types.js" */
+import { compilePass } from "../../runtime/webgpu.js";
+import { Cache } from "../cache.js";
 import { messageOf, TrialFailure } from "../failure.js";
-import { inputsKey } from "../inputs.js";
 import { openDevice } from "./device.js";
-import { WebGpuJob } from "./job.js";
+import { webGpuJob } from "./job.js";
 import { Matrices } from "./matrices.js";
 
 const STAMP_BYTES = 16;
 
 export class WebGpuExecutor {
   lost = false;
-  #pipelines = new CompileCache((source) => this.#compile(source));
+  /** @type {Cache<string, Promise<GPUComputePipeline>>} */
+  #pipelines = new Cache();
   /** @type {Matrices | undefined} */
   #matrices;
   #stamps;
@@ -39,38 +40,39 @@ export class WebGpuExecutor {
     this.#readableStamps = device.createBuffer({ size: STAMP_BYTES, usage: MAP_READ | COPY_DST });
   }
 
-  /** @param {string} source */
-  async #compile(source) {
+  /** @param {{ source: string, entry?: string }} pass */
+  #compile(pass) {
     this.device.pushErrorScope("validation");
-    const module = this.device.createShaderModule({ code: source });
+    const pipeline = compilePass(this.device, pass);
     const fault = this.device.popErrorScope().catch(() => null);
-    try {
-      return await this.device.createComputePipelineAsync({ layout: "auto", compute: { module } });
-    } catch (thrown) {
+    return pipeline.catch(async (thrown) => {
       throw new TrialFailure("compile-error", (await fault)?.message ?? messageOf(thrown));
-    }
+    });
   }
 
-  /** @param {string} source */
-  pipeline(source) {
-    return this.#pipelines.get(source);
+  /** @param {{ source: string, entry?: string }} pass */
+  pipeline(pass) {
+    return this.#pipelines.obtain(`${pass.entry} ${pass.source}`, () => this.#compile(pass));
   }
 
   /** @param {WebGpuProgram} program */
   async precompile(program) {
-    await Promise.allSettled(program.passes.map((pass) => this.pipeline(pass.source)));
+    await Promise.allSettled(program.passes.map((pass) => this.pipeline(pass)));
   }
 
-  /** @param {WebGpuProgram} program @param {Operation} op */
-  async prepare(program, op) {
-    const pipelines = await Promise.all(program.passes.map((pass) => this.pipeline(pass.source)));
-    if (this.#matrices?.key !== inputsKey(op)) {
+  /** The last problem's tensors are freed first. @param {Problem} problem */
+  async matricesFor(problem) {
+    if (this.#matrices?.problem.key !== problem.key) {
       this.#matrices?.destroy();
       this.#matrices = undefined;
-      this.#matrices = await this.watched(() => new Matrices(this, op));
+      this.#matrices = await this.watched(() => new Matrices(this, problem));
     }
-    const matrices = this.#matrices;
-    return this.watched(() => new WebGpuJob(this, matrices, program, pipelines));
+    return this.#matrices;
+  }
+
+  /** @param {WebGpuProgram} program @param {Problem} problem */
+  prepare(program, problem) {
+    return webGpuJob(this, program, problem);
   }
 
   /**
@@ -91,18 +93,19 @@ export class WebGpuExecutor {
   }
 
   /**
-   * Submits `count` compute passes one by one, so that the GPU starts on the first while the rest are
+   * Submits a compute pass for each item, so that the GPU starts on the first while the rest are
    * encoded, and times them from the start of the first to the end of the last.
-   * @param {number} count
-   * @param {(pass: GPUComputePassEncoder, index: number) => void} encode
+   * @template T
+   * @param {T[]} items
+   * @param {(pass: GPUComputePassEncoder, item: T) => void} encode
    * @returns {Promise<Elapsed>}
    */
-  timeSubmits(count, encode) {
+  timeSubmits(items, encode) {
     return this.watched(async () => {
       const querySet = this.#stamps;
       const start = performance.now();
-      for (let index = 0; index < count; index++) {
-        const [first, last] = [index === 0, index === count - 1];
+      for (const [index, item] of items.entries()) {
+        const [first, last] = [index === 0, index === items.length - 1];
         const writes = {
           ...(first && { beginningOfPassWriteIndex: 0 }),
           ...(last && { endOfPassWriteIndex: 1 }),
@@ -111,7 +114,7 @@ export class WebGpuExecutor {
         const pass = encoder.beginComputePass(
           querySet && (first || last) ? { timestampWrites: { querySet, ...writes } } : {},
         );
-        encode(pass, index);
+        encode(pass, item);
         pass.end();
         if (last && querySet) {
           encoder.resolveQuerySet(querySet, 0, 2, this.#resolvedStamps, 0);
@@ -122,18 +125,14 @@ export class WebGpuExecutor {
       // Read even without timestamps: a lost device reports its work as done, but cannot map a buffer.
       const [end, [begun, ended]] = await Promise.all([
         this.device.queue.onSubmittedWorkDone().then(() => performance.now()),
-        this.readMapped(this.#readableStamps, (bytes) => new BigUint64Array(bytes.slice(0))),
+        this.readMapped(this.#readableStamps).then((bytes) => new BigUint64Array(bytes)),
       ]);
       return { wallMs: end - start, gpuMs: querySet ? Number(ended - begun) / 1e6 : null };
     });
   }
 
-  /**
-   * @template T
-   * @param {GPUBuffer} buffer
-   * @param {(bytes: ArrayBuffer) => T} copy
-   */
-  async readMapped(buffer, copy) {
+  /** @param {GPUBuffer} buffer */
+  async readMapped(buffer) {
     try {
       await buffer.mapAsync(GPUMapMode.READ);
     } catch (thrown) {
@@ -141,14 +140,26 @@ export class WebGpuExecutor {
       throw new TrialFailure("device-lost", messageOf(thrown));
     }
     try {
-      return copy(buffer.getMappedRange());
+      return buffer.getMappedRange().slice(0);
     } finally {
       buffer.unmap();
     }
   }
 
+  /** @param {(encoder: GPUCommandEncoder) => void} encode */
+  submit(encode) {
+    const encoder = this.device.createCommandEncoder();
+    encode(encoder);
+    this.device.queue.submit([encoder.finish()]);
+  }
+
+  /** @param {GPUBuffer} from @param {GPUBuffer} to */
+  copy(from, to) {
+    this.submit((encoder) => encoder.copyBufferToBuffer(from, 0, to, 0, Math.min(from.size, to.size)));
+  }
+
   async idle() {
-    this.device.queue.submit([this.device.createCommandEncoder().finish()]);
+    this.submit(() => {});
     await this.device.queue.onSubmittedWorkDone();
   }
 

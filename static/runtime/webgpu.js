@@ -1,0 +1,120 @@
+/**
+ * Runs a WebGPU program. The engine times this code and exported modules embed it, so it depends on nothing.
+ * @import { ComputePass, Tensor, Texture, WebGpuProgram } from "../engine/types.js"
+ * @typedef {GPUBuffer | GPUBufferBinding} Operand
+ * @typedef {{ pipeline: GPUComputePipeline, bindGroup: GPUBindGroup, workgroups: number[] }} BoundPass
+ */
+
+/** @param {GPUDevice} device @param {{ source: string, entry?: string }} pass */
+export function compilePass(device, { source, entry }) {
+  const module = device.createShaderModule({ code: source });
+  return device.createComputePipelineAsync({ layout: "auto", compute: { module, entryPoint: entry } });
+}
+
+/** @param {GPUDevice} device @param {Texture} texture */
+export function createTexture(device, { width, height, format }) {
+  const usage = GPUTextureUsage.STORAGE_BINDING | GPUTextureUsage.TEXTURE_BINDING;
+  return device.createTexture({ size: [width, height], format: /** @type {any} */ (format), usage });
+}
+
+/**
+ * @param {GPUDevice} device
+ * @param {GPUComputePipeline} pipeline
+ * @param {Pick<ComputePass, "bindings" | "workgroups">} pass
+ * @param {Record<string, Operand | GPUTexture>} resources
+ * @returns {BoundPass}
+ */
+export function bindPass(device, pipeline, { bindings, workgroups }, resources) {
+  const entries = bindings.map((name, binding) => {
+    const held = resources[name];
+    return { binding, resource: "createView" in held ? held.createView() : rangeOf(held) };
+  });
+  const bindGroup = device.createBindGroup({ layout: pipeline.getBindGroupLayout(0), entries });
+  return { pipeline, bindGroup, workgroups };
+}
+
+/** @param {GPUComputePassEncoder} computePass @param {BoundPass[]} passes */
+export function dispatchPasses(computePass, passes, repeats = 1) {
+  for (let repeat = 0; repeat < repeats; repeat++) {
+    for (const { pipeline, bindGroup, workgroups } of passes) {
+      if (repeat === 0 || passes.length > 1) {
+        computePass.setPipeline(pipeline);
+        computePass.setBindGroup(0, bindGroup);
+      }
+      computePass.dispatchWorkgroups(workgroups[0], workgroups[1] ?? 1, workgroups[2] ?? 1);
+    }
+  }
+}
+
+/** @param {GPUCommandEncoder} commandEncoder @param {BoundPass[]} passes */
+export function encodePasses(commandEncoder, passes) {
+  const computePass = commandEncoder.beginComputePass();
+  dispatchPasses(computePass, passes);
+  computePass.end();
+}
+
+/** @param {Operand} operand */
+const rangeOf = (operand) => ("buffer" in operand ? operand : { buffer: operand });
+
+/** @param {GPUDevice} device @param {Tensor} tensor @param {Record<string, Operand>} operands @param {boolean} padded */
+function checkedRange(device, { name, rows, columns, format, bytes }, operands, padded) {
+  const key = name.replace(/_(.)/g, (_, letter) => letter.toUpperCase());
+  const needed = padded ? bytes : rows * Math.ceil(columns / format.values) * format.bytes;
+  const { buffer, offset = 0 } = rangeOf(Object(operands[key] ?? operands[name]));
+  if (!buffer?.size) throw new TypeError(`${key} is missing: it needs a GPUBuffer of ${needed} bytes`);
+  const alignment = device.limits.minStorageBufferOffsetAlignment;
+  if (offset < 0 || offset % alignment !== 0) {
+    throw new RangeError(`the offset of ${key} is ${offset}, and must be 0 or a multiple of ${alignment}`);
+  }
+  const room = Math.max(0, buffer.size - offset);
+  if (room < needed) throw new RangeError(`${key} is too small: it needs ${needed} bytes, and has ${room}`);
+  return { buffer, offset, size: Math.min(bytes, room - (room % 4)) };
+}
+
+/**
+ * Makes a program's scratch and uniforms, which all its calls share.
+ * @param {GPUDevice} device
+ * @param {WebGpuProgram} program
+ * @param {GPUComputePipeline[]} pipelines one for each pass
+ */
+export function instantiate(device, { tensors, buffers, textures, uniforms, passes }, pipelines) {
+  const { STORAGE, UNIFORM, COPY_DST } = GPUBufferUsage;
+  /** @type {Record<string, GPUBuffer | GPUTexture>} */
+  const owned = {};
+  for (const name in buffers) owned[name] = device.createBuffer({ size: buffers[name], usage: STORAGE });
+  for (const name in textures) owned[name] = createTexture(device, textures[name]);
+  for (const [name, words] of Object.entries(uniforms)) {
+    owned[name] = device.createBuffer({ size: 16 * Math.ceil(words.length / 4), usage: UNIFORM | COPY_DST });
+    device.queue.writeBuffer(owned[name], 0, Uint32Array.from(words));
+  }
+
+  /** @param {Record<string, Operand>} operands @param {boolean} padded */
+  function bind(operands, padded) {
+    /** @type {Record<string, Operand | GPUTexture>} */
+    const resources = { ...owned };
+    for (const name in tensors) resources[name] = checkedRange(device, tensors[name], operands, padded);
+    const bound = passes.map((pass, index) => bindPass(device, pipelines[index], pass, resources));
+    /** @param {GPUComputePassEncoder} computePass */
+    const dispatch = (computePass) => dispatchPasses(computePass, bound);
+    return { passes: bound, dispatch };
+  }
+
+  // Calls by A, then B, then C. Weak, so that it keeps no buffer alive.
+  const calls = new WeakMap();
+  return {
+    bind: (/** @type {Record<string, Operand>} */ operands = {}) => bind(operands, true),
+    /** @param {GPUCommandEncoder} commandEncoder @param {GPUBuffer} a @param {GPUBuffer} b @param {GPUBuffer} c */
+    encode(commandEncoder, a, b, c) {
+      let call = calls.get(a)?.get(b)?.get(c);
+      if (!call) {
+        call = bind({ a, b, c }, false);
+        const byB = calls.get(a) ?? new WeakMap();
+        calls.set(a, byB.set(b, (byB.get(b) ?? new WeakMap()).set(c, call)));
+      }
+      encodePasses(commandEncoder, call.passes);
+    },
+    destroy() {
+      for (const resource of Object.values(owned)) resource.destroy();
+    },
+  };
+}
