@@ -3,7 +3,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from webgemm.reports.charts import MOST_BARS, MOST_POINTS, Axis, Bar, Point, Rule, Series, bars, plot
+from webgemm.reports.charts import MOST_BARS, MOST_POINTS, Axis, Bar, Point, Rule, Series, bars, columns, plot
 
 
 def drawn(points, x=None, **options):
@@ -52,6 +52,15 @@ def test_bars_share_a_scale_and_say_how_many_are_left_out():
     chart = ElementTree.fromstring(bars("Speed", [Bar("a", 5, (4, 10))] + [Bar("b", 2)] * MOST_BARS))
     assert [rect.get("width") for rect in chart.iter("rect")] == ["50.0%"] + ["20.0%"] * (MOST_BARS - 1)
     assert "1 more" in chart.find("figcaption").text
+
+
+def test_columns_stand_on_one_baseline():
+    chart = ElementTree.fromstring(columns("Trials", [Bar("<a>", 1), Bar("b", 4)]))
+    assert [(r.get("y"), r.get("height")) for r in chart.iter("rect")] == [
+        ("75.0%", "25.0"),
+        ("0.0%", "100.0"),
+    ]
+    assert texts(chart, "title") == ["<a>", "b"]
 
 
 def test_text_stays_text():

@@ -162,6 +162,12 @@ def bars(caption: str, rows: Sequence[Bar]) -> Markup:
     return _draw("bars", caption, shown, max(ends), len(rows) - len(shown)) if shown else Markup()
 
 
+def columns(caption: str, rows: Sequence[Bar]) -> Markup:
+    """A strip of upright bars with no axes, which shows a trend. Its caption must say what it shows."""
+    shown = rows[:MOST_POINTS]
+    return _draw("columns", caption, shown, max(row.value for row in shown)) if shown else Markup()
+
+
 def bar(row: Bar, most: float) -> Markup:
     """One bar with no text, for a table's cell, whose full width stands for `most`."""
     return _draw("bar", row, most)
