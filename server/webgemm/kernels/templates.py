@@ -1,27 +1,16 @@
 """Renders shader templates to tidy source."""
 
+import inspect
 import textwrap
 from collections.abc import Mapping
 
 import jinja2
 
+from webgemm.kernels import expressions
+from webgemm.model.tensors import ceil_div
 from webgemm.resources import SHADERS
 
 _COMMENT_WIDTH = 108
-
-
-def _vector(width: int, scalar: str = "f32") -> str:
-    """The WGSL type of `width` values."""
-    return scalar if width == 1 else f"vec{width}{scalar[0] if scalar != 'f16' else 'h'}"
-
-
-def _lane(index: int, width: int) -> str:
-    """Selects one value of a vector that may be a plain scalar."""
-    return "" if width == 1 else f".{'xyzw'[index]}"
-
-
-def _plus(offset: int) -> str:
-    return f" + {offset}u" if offset else ""
 
 
 def _settings_comment(params: Mapping[str, object]) -> str:
@@ -36,9 +25,9 @@ _ENVIRONMENT = jinja2.Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_ENVIRONMENT.globals.update(
-    vector=_vector, lane=_lane, plus=_plus, settings_comment=_settings_comment, min=min, max=max
-)
+_ENVIRONMENT.globals.update(inspect.getmembers(expressions, inspect.isfunction))
+_ENVIRONMENT.globals.update(settings_comment=_settings_comment, ceil_div=ceil_div, min=min, max=max)
+_ENVIRONMENT.filters.update(only_if=expressions.only_if)
 
 
 def _indented(source: str) -> str:

@@ -1,18 +1,17 @@
 """Subgroup matrices: the tensor cores, through whichever shapes and types the adapter lists."""
 
-from dataclasses import dataclass
 from functools import partial
 
 from webgemm.kernels.blueprint import ComputeBlueprint, Dispatch
 from webgemm.kernels.declaration import Constraint, Kernel, Param, Setting
-from webgemm.kernels.operands import Operand, operands, repack, widest
+from webgemm.kernels.families.matrix_layout import WORD_BYTES, Layout, Side
+from webgemm.kernels.operands import Operand, Passes, operands
 from webgemm.model import PRECISIONS, Environment, MatrixConfig, Operation, Params
-from webgemm.model.tensors import ceil_div, round_up
+from webgemm.model.operation import ARITHMETIC
+from webgemm.model.tensors import F16
 
 FEATURE = "chromium-experimental-subgroup-matrix"
-TYPES = {"f32": ("f32", "f32"), "f16": ("f16", "f32"), "f16acc": ("f16", "f16")}
-_WORD_BYTES = 16
-"""Matrices move as vec4u, whatever they hold."""
+TYPES = {precision: (each.stored.name, each.sums.name) for precision, each in ARITHMETIC.items()}
 
 _FRAGMENT_SIDES = (4, 8, 16, 32, 64)
 
@@ -78,31 +77,6 @@ _CONSTRAINTS = (
 )
 
 
-@dataclass(frozen=True)
-class Side:
-    """One operand's tile, in the layout that it has in storage, measured in 16-byte words."""
-
-    letter: str
-    dimension: str
-    operand: Operand
-    tile: int
-    fragment: int
-    subgroups: int
-    staged: bool
-    steps: int
-    """K steps that the tile spans."""
-    lines: int
-    words: int
-    pitch: int
-    """Words from one line of the shared tile to the next."""
-    start: int
-    """Where the tile lies in the shared array."""
-
-    @property
-    def fragments(self) -> int:
-        return self.tile // (self.subgroups * self.fragment)
-
-
 def _listed(config: MatrixConfig, op: Operation) -> bool:
     return (config.component, config.result) == TYPES[op.precision]
 
@@ -112,73 +86,39 @@ def _obstacle(p: Setting, op: Operation, environment: Environment) -> str | None
     shape = (p.fragment_m, p.fragment_n, p.fragment_k)
     if not any(_listed(c, op) and (c.m, c.n, c.k) == shape for c in environment.webgpu.matrix_configs):
         return f"the adapter lists no {'x'.join(map(str, shape))} subgroup matrix in {op.precision}"
-    if min(shape) * op.element_bytes < _WORD_BYTES:
-        return f"a fragment's rows must span at least {_WORD_BYTES} bytes"
+    if min(shape) * op.element_bytes < WORD_BYTES:
+        return f"a fragment's rows must span at least {WORD_BYTES} bytes"
     if p.lanes != environment.webgpu.subgroup_max:
         return f"lanes must be the adapter's largest subgroup size, {environment.webgpu.subgroup_max}"
     return None
 
 
 def _blueprint(p: Setting, op: Operation) -> ComputeBlueprint:
-    per_word = _WORD_BYTES // op.element_bytes
-    passes: list[Dispatch] = []
-    buffers: dict[str, int] = {}
-    sides: list[Side] = []
-    stage_words = 0
+    passes = Passes(op)
     turn_depth = p.tile_k * (1 + p.pair)
-    for letter, dimension, operand in zip("ab", "mn", operands(op), strict=True):
-        tile, fragment, subgroups = (
-            getattr(p, f"{x}_{dimension}") for x in ("tile", "fragment", "subgroups")
-        )
-        along_k = operand.along_k or bool(p.repack)
-        staged = bool(getattr(p, f"shared_{letter}"))
-        steps = 2 if p.pair and staged and along_k else 1
-        # Fragments cannot be masked, so ragged operands are padded to whole tiles first.
-        if operand.outer % tile or operand.depth % turn_depth or along_k != operand.along_k:
-            operand, copy = repack(operand, along_k=along_k, outer_multiple=tile, depth_multiple=turn_depth)
-            passes.append(copy)
-            buffers[operand.name] = operand.count * op.element_bytes
-        lines, words = (tile, steps * p.tile_k // per_word) if along_k else (p.tile_k, tile // per_word)
-        layout = (lines, words, words + p.pad, stage_words)
-        sides.append(Side(letter, dimension, operand, tile, fragment, subgroups, staged, steps, *layout))
-        stage_words += lines * (words + p.pad) * staged
 
-    # Sums leave through shared memory, a row of fragments at a time, unless they can be stored as they are.
-    sums_per_word = 8 if op.precision == "f16acc" else 4
-    as_they_are = op.precision != "f16" and (op.alpha, op.beta) == (1, 0)
-    direct = as_they_are and op.m % p.tile_m == 0 and op.n % p.tile_n == 0
-    strip_pitch = p.tile_n // sums_per_word + 2 * p.pad
-    shared_words = max(p.stages * stage_words, 0 if direct else p.subgroups_m * p.fragment_m * strip_pitch)
-    tiles_m, tiles_n = ceil_div(op.m, p.tile_m), ceil_div(op.n, p.tile_n)
+    def whole_tiles(operand: Operand, tile: int) -> Operand:
+        """Fragments cannot be masked, so a ragged operand is padded first."""
+        along_k = operand.along_k or bool(p.repack)
+        if operand.outer % tile or operand.depth % turn_depth or along_k != operand.along_k:
+            return passes.repack(operand, along_k=along_k, outer_multiple=tile, depth_multiple=turn_depth)
+        return operand
+
+    left, right = map(whole_tiles, operands(op), (p.tile_m, p.tile_n))
+    a = Side(left, p, op)
+    b = Side(right, p, op, start=a.end)
+    layout = Layout(p, op, stage_words=b.end)
     multiply = Dispatch(
         label="multiply",
         template="wgsl/matrix.wgsl.j2",
-        context={
-            "a": sides[0],
-            "b": sides[1],
-            "types": TYPES[op.precision],
-            "per_word": per_word,
-            "sums_per_word": sums_per_word,
-            "stage_words": stage_words,
-            "shared_words": shared_words,
-            "strip_pitch": strip_pitch,
-            "direct": direct,
-            "store_width": widest(4, op.n),
-            "steps": round_up(op.k, turn_depth) // p.tile_k,
-            "tiles_m": tiles_m,
-            "tiles_n": tiles_n,
-        },
-        bindings=(sides[0].operand.name, sides[1].operand.name, "c"),
+        context={"a": a, "b": b, "layout": layout},
+        bindings=(left.name, right.name, "c"),
         threads=_threads(p),
-        groups=tiles_m * tiles_n,
-        shared_bytes=shared_words * _WORD_BYTES,
+        groups=layout.tiles,
+        shared_bytes=layout.shared_words * WORD_BYTES,
     )
-    return ComputeBlueprint(
-        passes=[*passes, multiply],
-        buffers=buffers,
-        features=[FEATURE, "subgroups", *(["shader-f16"] if op.precision != "f32" else [])],
-        device_obstacle=partial(_obstacle, p, op),
-    )
+    features = [FEATURE, "subgroups", *(["shader-f16"] if op.arithmetic.stored == F16 else [])]
+    return passes.finish(multiply, features=features, device_obstacle=partial(_obstacle, p, op))
 
 
 def _tile(m: int, n: int, k: int, down: int, across: int, **rest: int) -> Params:

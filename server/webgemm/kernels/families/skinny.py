@@ -2,7 +2,7 @@
 
 from webgemm.kernels.blueprint import ComputeBlueprint, Dispatch
 from webgemm.kernels.declaration import Constraint, Kernel, Param, Setting
-from webgemm.kernels.operands import operands, sum_partials, widest
+from webgemm.kernels.operands import Passes, operands, widest
 from webgemm.model import Environment, Operation, Params
 from webgemm.model.tensors import ceil_div
 
@@ -43,11 +43,7 @@ def _matvec(p: Setting, op: Operation) -> ComputeBlueprint:
         groups=ceil_div(wide.outer, outputs) * ceil_div(thin.outer, vectors) * parts,
         shared_bytes=p.threads * outputs_each * 4,
     )
-    if parts == 1:
-        return ComputeBlueprint(passes=[multiply])
-    return ComputeBlueprint(
-        passes=[multiply, sum_partials(op, parts)], buffers={"partials": parts * op.m * op.n * 4}
-    )
+    return Passes(op).finish(multiply, parts=parts)
 
 
 def _matvec_starts(op: Operation, environment: Environment) -> list[Params]:

@@ -56,7 +56,7 @@ def _tiling(p: Setting) -> Tiling:
 
 
 def _first_form(p: Setting, op: Operation) -> ComputeBlueprint:
-    value_bytes = 2 if op.precision == "f16acc" else 4
+    value_bytes = op.arithmetic.sums.bytes
     staged = (p.shared_a * p.tile_m, p.shared_b * p.tile_n)
     shared_bytes = sum(round_up(side * p.tile_k * value_bytes, 16) for side in staged)
     return from_buffers(op, _tiling(p), "clblast", a_along_k=False, shared_bytes=shared_bytes)

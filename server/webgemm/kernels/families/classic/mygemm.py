@@ -16,7 +16,7 @@ from webgemm.kernels.families.classic.tiling import (
     of_blocks,
     workgroup_limits,
 )
-from webgemm.kernels.operands import operands, repack, widest
+from webgemm.kernels.operands import Passes, operands, widest
 from webgemm.model import Operation, Params
 from webgemm.model.tensors import ceil_div
 
@@ -90,9 +90,9 @@ def _staged(
 
 
 def _padded(p: Setting, op: Operation) -> ComputeBlueprint:
-    tiling = register_block(p)
-    (a, pad_a), (b, pad_b) = (
-        repack(operand, along_k=False, outer_multiple=tile, depth_multiple=p.tile_k)
+    tiling, passes = register_block(p), Passes(op)
+    a, b = (
+        passes.repack(operand, along_k=False, outer_multiple=tile, depth_multiple=p.tile_k)
         for operand, tile in zip(operands(op), (p.tile_m, p.tile_n), strict=True)
     )
     multiply = tiling.dispatch(
@@ -108,8 +108,8 @@ def _padded(p: Setting, op: Operation) -> ComputeBlueprint:
         groups=ceil_div(op.m * op.n // width, COPY_THREADS),
         preparation=True,
     )
-    buffers = {a.name: 4 * a.count, b.name: 4 * b.count, "partials": 4 * a.outer * b.outer}
-    return ComputeBlueprint(passes=[pad_a, pad_b, multiply, unpad], buffers=buffers)
+    passes.buffers["partials"] = 4 * a.outer * b.outer
+    return passes.finish(multiply, unpad)
 
 
 def _step(

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from webgemm.kernels.blueprint import ComputeBlueprint, Dispatch
 from webgemm.kernels.declaration import Constraint, Setting
-from webgemm.kernels.operands import Operand, operands, repack
+from webgemm.kernels.operands import Passes, operands
 from webgemm.model import Operation, Texture
-from webgemm.model.tensors import ceil_div, round_up
+from webgemm.model.tensors import F32, ceil_div, round_up
 
 COPY_THREADS = 128
 
@@ -84,17 +84,13 @@ def from_buffers(
     features: Sequence[str] = (),
 ) -> ComputeBlueprint:
     """The kernel, after a pass for each operand that does not lie as it wants. B always runs along N."""
-    inputs: list[Operand] = []
-    copies, buffers = [], {}
-    for operand, along_k in zip(operands(op), (a_along_k, False), strict=True):
-        if operand.along_k != along_k:
-            operand, copy = repack(operand, along_k=along_k)
-            copies.append(copy)
-            buffers[operand.name] = operand.count * op.element_bytes
-        inputs.append(operand)
-    a, b = inputs
+    passes = Passes(op)
+    a, b = (
+        operand if operand.along_k == along_k else passes.repack(operand, along_k=along_k)
+        for operand, along_k in zip(operands(op), (a_along_k, False), strict=True)
+    )
     multiply = tiling.dispatch(op, template, (a.name, b.name, "c"), shared_bytes=shared_bytes, a=a, b=b)
-    return ComputeBlueprint(passes=[*copies, multiply], buffers=buffers, features=features)
+    return passes.finish(multiply, features=features)
 
 
 def to_textures(
@@ -107,7 +103,7 @@ def to_textures(
         texture = Texture(
             width=outer if along_k else outer // 4,
             height=depth // 4 if along_k else depth,
-            format="rgba32float" if op.precision == "f32" else "rgba16float",
+            format="rgba32float" if op.arithmetic.stored == F32 else "rgba16float",
         )
         textures[f"{source.name}_texture"] = texture
         copies.append(
