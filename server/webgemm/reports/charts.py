@@ -23,8 +23,8 @@ MOST_POINTS = 400
 
 # Figures come from anyone's run, and arithmetic on those beyond this range could overflow.
 _LEAST, _GREATEST = 1e-30, 1e30
-# On a phone, labels closer than this percentage of their axis would touch.
-_LABEL_GAP = 17
+# The percentage of its axis that a label needs on a phone: in all, and for each character side by side.
+_LABEL_ROOM, _CHARACTER_ROOM = 15, 3.6
 
 Interval = tuple[float, float]
 
@@ -108,11 +108,13 @@ class _Scale:
     def text(self, value: float) -> str:
         return self._ticks.get(value) or self.axis.text(value)
 
-    def labels(self) -> list[tuple[float, str]]:
+    def labels(self, *, side_by_side: bool = False) -> list[tuple[float, str]]:
         """The place and text of as many ticks as fit."""
+        longest = max(map(len, self._ticks.values()), default=0) if side_by_side else 0
+        room = max(_LABEL_ROOM, _CHARACTER_ROOM * longest)
         kept: list[tuple[float, str]] = []
         for at, text in sorted(self._ticks.items()):
-            if not kept or self.place(at) - kept[-1][0] >= _LABEL_GAP:
+            if not kept or self.place(at) - kept[-1][0] >= room:
                 kept.append((self.place(at), text))
         return kept
 

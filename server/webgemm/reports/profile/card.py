@@ -72,6 +72,10 @@ class Card:
         """Whether it holds more than the ceilings that plan `quick` measures."""
         return bool(self.subjects or self.tips)
 
+    def written(self, value: float) -> str:
+        """One of the card's own figures keeps its digits wherever it is quoted."""
+        return next((shown.texts[0] for shown in self.figures if shown.value == value), figure(value))
+
 
 def _figures(readings: Readings) -> list[Figure]:
     return [

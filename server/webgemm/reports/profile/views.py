@@ -85,7 +85,7 @@ def card_tables(run: Run, clock_mhz: float | None = None) -> list[Table]:
             API_NAMES[s.api],
             s.operation,
             rounded(s.gflops, *s.interval).value,
-            figure(s.ceiling),
+            card.written(s.ceiling),
             _percent(s.share),
             s.limit,
         ]
