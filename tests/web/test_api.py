@@ -73,8 +73,23 @@ def test_best_links_to_its_shader_and_other_origins_may_call_it(client):
     direct = {"shape": "64x32x16", "trans_a": "true", "alpha": "2", "set": "band=4"}
     shader = client.get(reply.json()["shader_url"]).text
     assert "@compute" in shader and shader == client.get("/api/shader", params=direct).text
-    preflight = client.options("/api/runs", headers={"origin": "https://library.example"})
-    assert preflight.headers["access-control-allow-methods"] == "GET"
+
+
+def test_other_origins_may_read_the_api_and_its_refusals_but_not_write(client):
+    origin = {"origin": "https://library.example"}
+
+    def preflight(method):
+        asked = {"access-control-request-method": method, "access-control-request-headers": "x-trace"}
+        return client.options("/api/runs", headers=origin | asked)
+
+    reading = preflight("GET")
+    assert reading.is_success and reading.headers["access-control-allow-headers"] == "x-trace"
+    assert reading.headers["access-control-allow-methods"] == "GET"
+    assert not preflight("POST").is_success and not preflight("DELETE").is_success
+    for path in "/static/crowd/lookup.js", "/api/best?renderer=" + "x" * 9000:
+        assert client.get(path, headers=origin).headers["access-control-allow-origin"] == "*"
+    for reply in client.post("/api/runs", json=run_file(), headers=origin), client.get("/", headers=origin):
+        assert reply.is_success and "access-control-allow-origin" not in reply.headers
 
 
 def test_any_kernel_can_win_and_be_offered_for_another_operation(client):
@@ -174,7 +189,7 @@ def test_what_is_just_inside_the_limits_is_accepted_and_shown(client):
         ("/api/leaderboard?limit=5000", 422, "1000"),
         ("/api/shader?shape=99999999", 422, "16,777,216"),
         ("/api/runs/nonsense", 404, "no such run"),
-        (f"/api/runs/{uuid.uuid4()}", 404, "no such run"),
+        (f"/api/runs/{uuid.UUID(int=7)}", 404, "no such run"),
         ("/api/gpus/%00", 404, "GPU"),
     ],
     ids=lambda value: str(value)[:14],
@@ -193,9 +208,9 @@ def test_every_reply_has_the_content_security_policy(client):
 
 
 @pytest.mark.parametrize("path", ["/api/plan", "/api/shader", "/api/export.csv", "/leaderboard"])
-def test_a_bucket_empties_and_refills(path):
-    now, rate = 0.0, rates.rate_for("GET", path)
-    limiter = rates.RateLimiter(clock=lambda: now)
+def test_a_bucket_empties_and_refills(path, monkeypatch):
+    now, rate, limiter = 1.0, rates.rate_for("GET", path), rates.RateLimiter()
+    monkeypatch.setattr("throttled.utils.now_mono_f", lambda: now)
     waits = [limiter.wait("a", rate) for _ in range(rate.burst + 1)]
     assert not any(waits[:-1]) and waits[-1] == pytest.approx(60 / rate.per_minute)
     assert not limiter.wait("b", rate)
@@ -206,5 +221,5 @@ def test_a_bucket_empties_and_refills(path):
 def test_the_docs_list_every_route_and_rate(client):
     manual = (ROOT / "docs/api.md").read_text()
     assert [path for path in client.get("/openapi.json").json()["paths"] if f" {path}`" not in manual] == []
-    for rate in rates.UPLOADS, rates.PLANS, rates.DUMPS, rates.FILES, rates.READS:
+    for rate in rates.RATES:
         assert f"| {rate.per_minute:,} | {rate.burst} |" in manual

@@ -11,10 +11,8 @@ import typer
 
 
 def _lines_of_input() -> Iterator[str]:
-    from webgemm.model.files import encoding_of
-
     stream = io.BufferedReader(sys.stdin.buffer)  # type: ignore[type-var]
-    yield from io.TextIOWrapper(stream, encoding_of(stream.peek(4)[:4]), errors="replace")
+    yield from io.TextIOWrapper(stream, json.detect_encoding(stream.peek(4)), errors="replace")
 
 
 def identify(

@@ -21,7 +21,7 @@ from webgemm.kernels.families.classic.clblast_line import (
 from webgemm.kernels.families.classic.glsl import GLSL_KERNELS
 from webgemm.kernels.standalone import FORMATS, export_kernel
 from webgemm.model import Operation, Result
-from webgemm.model.files import encoding_of, load_run
+from webgemm.model.files import load_run
 from webgemm.plans.settings import typed_operation
 
 _LONGEST_LINE = 2**16
@@ -67,7 +67,7 @@ def _winner(path: Path, op: Operation, kernel: str | None) -> Result:
 
 def _standard_input() -> str:
     data = sys.stdin.buffer.read(_LONGEST_LINE)
-    if not (text := data.decode(encoding_of(data), errors="replace").strip()):
+    if not (text := data.decode(json.detect_encoding(data), errors="replace").strip()):
         raise InputError("standard input is empty; it should hold a CLBlast line")
     return text
 

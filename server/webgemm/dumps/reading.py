@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import chain
@@ -11,7 +12,6 @@ from typing import Any
 from webgemm.dumps.writing import JSON_COLUMNS, TEXT_COLUMNS, from_text_cell
 from webgemm.errors import InputError
 from webgemm.model import Run
-from webgemm.model.files import encoding_of
 from webgemm.model.json_limits import check_json_limits, decode_json, storable_run
 
 SUFFIXES = (".json", ".jsonl", ".csv")
@@ -104,6 +104,7 @@ def _runs_in(text: Iterable[str], path: Path) -> Iterator[Run | InputError]:
             return
         if "run_id" in line.lower():
             rest = chain([line], (line for _, line in lines))
+            # csv.Sniffer would take the comma in a header such as `run_id;position;Notes, mine`.
             yield from _csv_runs(rest, max(",;\t|", key=line.count), number - 1, path)
             return
         empty = empty and not line.strip()
@@ -119,7 +120,7 @@ def read_runs(path: Path) -> Iterator[Run | InputError]:
     """Each run in a file, or the reason why it cannot be read. One bad run does not lose the others."""
     try:
         with path.open("rb") as file:
-            encoding = encoding_of(file.peek(4)[:4])
+            encoding = json.detect_encoding(file.peek(4))
             yield from _runs_in(io.TextIOWrapper(file, encoding, newline=""), path)
     except InputError as error:
         yield error

@@ -1,6 +1,5 @@
 """Reads and writes run files, however an editor or a shell has saved them."""
 
-import codecs
 import json
 from pathlib import Path
 from typing import Any
@@ -10,29 +9,11 @@ from pydantic import ValidationError
 from webgemm.errors import InputError, explain
 from webgemm.model.run import Run
 
-# UTF-32's little-endian mark starts with UTF-16's, so it is tried first.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
-
-
-def encoding_of(start: bytes) -> str:
-    """The encoding of text that begins with these bytes, by its byte-order mark or its zero bytes."""
-    for mark, encoding in _MARKS:
-        if start.startswith(mark):
-            return encoding
-    if b"\0" in start[:2]:
-        return "utf-16-be" if start[0] == 0 else "utf-16-le"
-    return "utf-8-sig"
-
 
 def read_text(path: Path) -> str:
     try:
         data = path.read_bytes()
-        return data.decode(encoding_of(data))
+        return data.decode(json.detect_encoding(data))
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
     except UnicodeDecodeError as error:

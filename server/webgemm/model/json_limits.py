@@ -1,4 +1,7 @@
-"""Bounds on JSON from strangers, checked before anything is built from it."""
+"""Bounds on JSON from strangers, checked before anything is built from it.
+
+Python's JSON parsers take no such limits, and parsing first lets 8 MiB of brackets become 300 MB of lists.
+"""
 
 import re
 

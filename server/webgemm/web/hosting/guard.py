@@ -1,17 +1,20 @@
 """What every request passes first: the rate and size limits, and the security headers."""
 
 import asyncio
+import json
 import math
 from collections.abc import Sequence
 
+from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.exceptions import HTTPException
-from starlette.responses import JSONResponse, Response
+from starlette.middleware.cors import CORSMiddleware
+from starlette.middleware.gzip import GZipMiddleware
+from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from webgemm.errors import InputError
-from webgemm.model.files import encoding_of
 from webgemm.model.json_limits import check_json_limits
 from webgemm.web.hosting.rates import Network, RateLimiter, client_of, is_loopback, rate_for
 
@@ -33,11 +36,7 @@ _SECURITY_HEADERS = {
     "referrer-policy": "no-referrer",
 }
 _SHARED_PATHS = ("/api/", "/static/crowd/lookup.js")
-_PREFLIGHT_HEADERS = {
-    "access-control-allow-methods": "GET",
-    "access-control-allow-headers": "*",
-    "access-control-max-age": "86400",
-}
+_READING = ("GET", "HEAD", "OPTIONS")
 
 
 async def _read_body(scope: Scope, receive: Receive) -> bytes:
@@ -64,7 +63,7 @@ async def _read_body(scope: Scope, receive: Receive) -> bytes:
 def _checked_json(body: bytes) -> bytes:
     """The body as UTF-8, however a shell saved the file."""
     try:
-        body = body.decode(encoding_of(body)).encode()
+        body = body.decode(json.detect_encoding(body)).encode()
         check_json_limits(body)
     except UnicodeError:
         raise HTTPException(400, "the body is not UTF-8 or UTF-16 text") from None
@@ -92,25 +91,22 @@ class Guard:
         if scope["type"] != "http":
             await self._app(scope, receive, send)
             return
-        # Other origins may read anything, since there are no cookies; they may not write.
-        shared = scope["path"].startswith(_SHARED_PATHS) and scope["method"] in ("GET", "HEAD", "OPTIONS")
 
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
                 headers = MutableHeaders(scope=message)
                 for name, value in _SECURITY_HEADERS.items():
                     headers.setdefault(name, value)
-                if shared:
-                    headers["access-control-allow-origin"] = "*"
             await send(message)
 
         app = self._app
         try:
             receive = await self._admit(scope, receive)
-            if shared and scope["method"] == "OPTIONS" and "origin" in Headers(scope=scope):
-                app = Response(status_code=204, headers=_PREFLIGHT_HEADERS)
         except HTTPException as refusal:
             app = JSONResponse({"detail": refusal.detail}, refusal.status_code, refusal.headers)
+        # Other origins may read anything, since there are no cookies; they may not write.
+        if scope["path"].startswith(_SHARED_PATHS) and scope["method"] in _READING:
+            app = CORSMiddleware(app, allow_origins=["*"], allow_headers=["*"], max_age=86400)
         await app(scope, receive, send_with_headers)
 
     async def _admit(self, scope: Scope, receive: Receive) -> Receive:
@@ -121,9 +117,14 @@ class Guard:
                 raise HTTPException(429, detail, {"retry-after": str(math.ceil(wait))})
         if len(scope["path"]) + len(scope["query_string"]) > MAX_URL_BYTES:
             raise HTTPException(414, f"the address is too long: the limit is {MAX_URL_BYTES:,} bytes")
-        if scope["method"] in ("GET", "HEAD", "OPTIONS"):
+        if scope["method"] in _READING:
             return receive
         body = await _read_body(scope, receive)
         if len(body) <= _CHECKED_IN_PLACE_BYTES:
             return _replay(_checked_json(body), receive)
         return _replay(await run_in_threadpool(_checked_json, body), receive)
+
+
+def add_hosting(app: Starlette, proxies: Sequence[Network]) -> None:
+    app.add_middleware(GZipMiddleware, compresslevel=1)
+    app.add_middleware(Guard, proxies=proxies)

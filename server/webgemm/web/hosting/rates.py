@@ -2,14 +2,13 @@
 
 import hashlib
 import secrets
-import time
-from collections import OrderedDict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
 
 from starlette.datastructures import Headers
 from starlette.types import Scope
+from throttled import MemoryStore, Throttled, per_min
 
 Network = IPv4Network | IPv6Network
 
@@ -37,6 +36,7 @@ PLANS = Rate("planning requests", 600, 60)
 DUMPS = Rate("downloads of a dump or the table", 4, 6)
 FILES = Rate("static files", 3000, 500)
 READS = Rate("requests", 240, 60)
+RATES = (UPLOADS, PLANS, DUMPS, FILES, READS)
 
 
 def rate_for(method: str, path: str) -> Rate:
@@ -91,20 +91,15 @@ def client_of(scope: Scope, proxies: Sequence[Network]) -> str:
 
 
 class RateLimiter:
-    """A token bucket for each client and rate."""
-
-    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
-        self._clock = clock
+    def __init__(self) -> None:
         self._salt = secrets.token_bytes(16)
-        self._buckets: OrderedDict[tuple[bytes, Rate], tuple[float, float]] = OrderedDict()
+        store = MemoryStore(options={"MAX_SIZE": _CLIENTS_REMEMBERED})
+        self._throttles = {
+            rate: Throttled(using="gcra", quota=per_min(rate.per_minute, burst=rate.burst), store=store)
+            for rate in RATES
+        }
 
     def wait(self, client: str, rate: Rate) -> float:
-        """Takes a token and returns 0, or returns the seconds until there is one."""
-        key = hashlib.blake2b(client.encode(), key=self._salt, digest_size=12).digest(), rate
-        now, per_second = self._clock(), rate.per_minute / 60
-        tokens, then = self._buckets.pop(key, (rate.burst, now))
-        tokens = min(rate.burst, tokens + (now - then) * per_second)
-        self._buckets[key] = (tokens - 1 if tokens >= 1 else tokens), now
-        if len(self._buckets) > _CLIENTS_REMEMBERED:
-            self._buckets.popitem(last=False)
-        return max(0, 1 - tokens) / per_second
+        """Counts a request and returns 0, or returns the seconds until one is allowed."""
+        key = hashlib.blake2b(f"{client} {rate.what}".encode(), key=self._salt, digest_size=12).hexdigest()
+        return self._throttles[rate].limit(key).state.retry_after
