@@ -1,0 +1,63 @@
+"""The setting behind every published figure that wins, against NumPy's float64 product."""
+
+from typing import get_args
+
+import pytest
+
+from tests.kernels.harness import in_chromium, on_lavapipe
+from tests.support import ROOT
+from webgemm import load_run
+from webgemm.kernels import find_kernel
+from webgemm.model import Api
+
+RAGGED = (141, 269, 301)
+"""More than the largest winning tile each way, and a multiple of none."""
+
+
+def published_winners():
+    """One result for each distinct kernel, setting and variant of the product."""
+    winners = {}
+    for path in sorted((ROOT / "runs/reference").glob("*.json")):
+        run = load_run(path)
+        for op in run.operations():
+            for winner in filter(None, (run.winner(op, api) for api in get_args(Api))):
+                key = winner.kernel, frozenset(winner.params.items()), resized(op, 1, 1, 1)
+                winners.setdefault(key, pytest.param(winner, id=f"{path.stem} {op} {winner.kernel}"))
+    assert winners
+    return list(winners.values())
+
+
+def resized(op, m, n, k):
+    return op.model_copy(update={"m": m, "n": n, "k": k})
+
+
+@pytest.fixture(scope="module")
+def swiftshader(browser, site):
+    return in_chromium(browser.new_page(), site)
+
+
+@pytest.fixture(scope="module")
+def lavapipe():
+    with on_lavapipe(GALLIVM_PERF="nopt") as device:  # LLVM would take longer to optimise than to run
+        yield device
+
+
+def scaled_to_fragments(params, webgpu):
+    """A `matrix` setting for another size of fragment. Its tile spans as many fragments as before."""
+    scaled = params | {"lanes": webgpu.subgroup_max}
+    for side in "mnk":
+        fragment = getattr(webgpu.matrix_configs[0], side)
+        scaled[f"tile_{side}"] = params[f"tile_{side}"] // params[f"fragment_{side}"] * fragment
+        scaled[f"fragment_{side}"] = fragment
+    return scaled
+
+
+@pytest.mark.parametrize("winner", published_winners())
+def test_a_published_winner_is_right(winner, lavapipe, swiftshader):
+    """Every parameter is as published, except that lavapipe dictates the lanes and fragments of `matrix`."""
+    kernel, won = find_kernel(winner.kernel), winner.operation
+    device = lavapipe if kernel.api == "webgpu" else swiftshader  # SwiftShader allows only 256 threads
+    params = kernel.resolve(winner.params)
+    if kernel.name == "matrix":
+        params = kernel.resolve(scaled_to_fragments(params, device.environment.webgpu))
+    device.assert_right(kernel, params, resized(won, *map(min, (won.m, won.n, won.k), RAGGED)))
