@@ -10,7 +10,7 @@ cd "$work"
 
 "$root/.venv/bin/python" -m build --wheel --outdir dist "$root" >/dev/null
 "$root/.venv/bin/python" -m venv venv
-venv/bin/pip install --quiet dist/*.whl
+venv/bin/pip install --quiet --no-compile dist/*.whl
 
 port=$(venv/bin/python -c 'import socket; print(socket.create_server(("127.0.0.1", 0)).getsockname()[1])')
 site=http://127.0.0.1:$port

@@ -61,6 +61,8 @@ case ${1:-} in
   tests)
     apt_install "${TEST_PACKAGES[@]}"
     conda_install lavapipe 'mesa-lavapipe=26.2'
-    conda_install actionlint actionlint ;;
+    conda_install actionlint actionlint
+    # Fetched here so that two test workers never fetch them at once.
+    .venv/bin/webgemm peers install --dir .tools/peers >/dev/null || echo "Tests of the rivals will try again" >&2 ;;
   *) echo "usage: $0 venv | node | browser | tests" >&2; exit 2 ;;
 esac

@@ -9,6 +9,25 @@ from webgemm.web.measuring.routes import measuring_app
 
 pytest_plugins = ["tests.databases"]
 
+SLOW_FIXTURES = {"browser", "firefox", "lavapipe", "filled_cache", "postgres_cluster"}
+
+
+def _is_slow(item):
+    # `db_url` asks for its cluster only once it runs.
+    database = item.callspec.params.get("db_url") if hasattr(item, "callspec") else None
+    return (
+        database == "postgres" or SLOW_FIXTURES & set(item.fixturenames) or item.get_closest_marker("alone")
+    )
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Marks the slow tests, and puts their files first so that parallel workers end together."""
+    for item in filter(_is_slow, items):
+        item.add_marker("slow")
+    slow_files = {item.path for item in items if item.get_closest_marker("slow")}
+    items.sort(key=lambda item: item.path not in slow_files)
+
 
 @pytest.fixture(scope="module")
 def browser():

@@ -62,7 +62,9 @@ def test_csv_survives_a_spreadsheet(tmp_path):
     header, *rows = csv.reader(io.StringIO(dumped(csv_dump, runs).decode(), newline=""))
     text = io.StringIO()
     rows = [[cell.upper() if cell in ("true", "false") else cell for cell in row] for row in reversed(rows)]
-    csv.writer(text, delimiter=";").writerows([["My copy"], [*header, "Notes, mine"], *rows, [""] * len(header)])
+    csv.writer(text, delimiter=";").writerows(
+        [["My copy"], [*header, "Notes, mine"], *rows, [""] * len(header)]
+    )
     assert read(tmp_path, text.getvalue().encode("utf-16")) == runs[::-1]
 
 

@@ -20,7 +20,10 @@ from tests.headless.rig import (
 from tests.support import webgemm
 from webgemm import load_run
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="finds the browser's processes in /proc")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(sys.platform != "linux", reason="finds the browser's processes in /proc"),
+]
 
 
 def alive(pid):

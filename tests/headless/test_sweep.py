@@ -14,6 +14,8 @@ from webgemm.headless.server import serving
 from webgemm.reports.run.repeats import browser_medians, setting_key
 from webgemm.web.app import create_app
 
+pytestmark = pytest.mark.slow
+
 # Whatever this machine has, WebGL2 says that it is on a GPU and WebGPU that it is not.
 SPLIT_DEVICES = """{
   const { getParameter } = WebGL2RenderingContext.prototype;
@@ -69,6 +71,7 @@ def test_like_times_the_same_kernels_in_each_fresh_browser(tuned):
         assert len(browser_medians(result)) == 2
 
 
+@pytest.mark.alone
 def test_the_gate_fails_on_a_planted_slowdown(tuned, tmp_path):
     assert swept(tmp_path, "--like", tuned[0], wrap=slowdown_script(19)).returncode == 0
     done = webgemm("compare", tuned[0], tmp_path / "run.json", "--force")

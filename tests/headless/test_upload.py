@@ -35,6 +35,7 @@ def site_failing(folder, *statuses):
         yield url
 
 
+@pytest.mark.slow
 def test_retries_store_one_copy_that_the_saved_token_deletes(tmp_path):
     run = run_of(result(noisy(1)))
     save_run(run, tmp_path / "run.json")
@@ -48,6 +49,7 @@ def test_retries_store_one_copy_that_the_saved_token_deletes(tmp_path):
     assert deleted.status_code == 204
 
 
+@pytest.mark.slow
 def test_a_refused_upload_keeps_the_file(tmp_path):
     with site_failing(tmp_path, 403) as url:
         done = swept(tmp_path, "--plan", "check", "--kernel", "naive", "--shape", 4, "--upload", url)

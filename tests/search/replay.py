@@ -4,6 +4,7 @@ import dataclasses
 import json
 import random
 import statistics
+from itertools import islice
 from pathlib import Path
 
 from webgemm.kernels import find_kernel
@@ -42,26 +43,25 @@ class Recording:
     def at_random(self, trials, seed):
         return random.Random(seed).sample(self.settings, trials)
 
-    def searched(self, trials, seed, starts=()):
+    def search(self, seed, starts=()):
         """The settings that the tuner tries, in order. Failures cost a trial, as they do on a device."""
-        tried = list(starts) or self.at_random(1, seed)
-        while len(tried) < trials:
-            timings = [(params, self.ms(params)) for params in tried]
+        timings, picks = [], list(starts) or self.at_random(1, seed)
+        while True:
+            yield from picks
+            timings += [(params, self.ms(params)) for params in picks]
             picks = propose(self.kernel, timings, count=BATCH, seed=seed, runnable=lambda params: True)
             assert picks
-            tried += picks
-        return tried[:trials]
+
+    def searched(self, trials, seed, starts=()):
+        return list(islice(self.search(seed, starts), trials))
 
     def winners(self):
         """The three fastest settings, as the crowd would offer them."""
         return sorted(filter(self.ms, self.settings), key=self.ms)[:3]
 
     def trials_to_reach(self, share, seed, starts=(), most=150):
-        for trials in (40, most):
-            reached = self.shares(self.searched(trials, seed, starts))
-            if reached[-1] >= share:
-                return next(count for count, found in enumerate(reached, 1) if found >= share)
-        return most
+        tried = enumerate(islice(self.search(seed, starts), most), 1)
+        return next((count for count, params in tried if self.shares([params])[0] >= share), most)
 
 
 def main(seeds=range(100)):

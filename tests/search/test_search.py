@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.search.replay import RECORDED, Recording
+from tests.search.replay import BATCH, RECORDED, Recording
 from webgemm.headless.sweepfile import read_sweep_file
 
 DEVICES = ["h200", "swiftshader"]
@@ -18,6 +18,7 @@ def test_the_recording_is_complete_and_holds_failures(name):
     assert None in recording.times.values()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", DEVICES)
 def test_forty_trials_from_a_random_start_reach_95_percent_and_beat_chance(name):
     recording = Recording(name)
@@ -27,13 +28,29 @@ def test_forty_trials_from_a_random_start_reach_95_percent_and_beat_chance(name)
     assert searched > at_random
 
 
-def test_the_same_devices_winners_save_trials():
-    recording, winners = Recording("swiftshader-128"), Recording("swiftshader").winners()
+def trials_saved(name, other_size):
+    """How many trials fewer reach 95% from the other recording's winners than from a random start."""
+    recording = Recording(name)
     helped, alone = (
-        np.mean([recording.trials_to_reach(0.95, seed, starts) for seed in range(10)])
-        for starts in (winners, ())
+        np.mean([recording.trials_to_reach(0.95, seed, starts) for seed in SEEDS])
+        for starts in (Recording(other_size).winners(), ())
     )
-    assert helped < alone
+    return alone - helped
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "other_size"),
+    [("swiftshader", "swiftshader-128"), ("swiftshader-128", "swiftshader"), ("h200-2048", "h200")],
+)
+def test_the_same_devices_winners_save_trials(name, other_size):
+    assert trials_saved(name, other_size) > 0
+
+
+@pytest.mark.slow
+def test_winners_that_mislead_cost_at_most_one_batch():
+    """At 1024 the H200's three winners of 2048 reach 72% of the best; three random settings reach 74%."""
+    assert trials_saved("h200", "h200-2048") >= -BATCH
 
 
 def test_a_long_search_restarts_and_never_repeats_itself():

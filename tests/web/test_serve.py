@@ -17,6 +17,8 @@ from tests.support import COMMAND, COMMAND_ENV, ROOT, webgemm
 from webgemm.web.hosting import rates
 from webgemm.web.hosting.certificates import ensure_certificate, lan_addresses
 
+pytestmark = pytest.mark.slow
+
 
 @contextmanager
 def serve(*options, cwd):

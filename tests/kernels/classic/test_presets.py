@@ -9,6 +9,8 @@ from webgemm.kernels import kernels
 from webgemm.model import Operation
 from webgemm.plans.stages.fitting import fitted_preset
 
+pytestmark = pytest.mark.slow
+
 CLASSICS = [kernel for kernel in kernels().values() if ".classic." in kernel.blueprint.__module__]
 SHUFFLING = [
     ("mygemm-8", {"outputs_m": 16, "outputs_n": 2, "tile_m": 32, "tile_n": 32}),
