@@ -1,7 +1,7 @@
 /** The devices and inputs that a run's trials share. A lost device is opened afresh when next needed. */
 /** @import { Environment, Executor, Problem, Program } from "./types.js" */
 /** @import { Attention } from "./sampler.js" */
-import { Checker } from "./checker.js";
+import { createChecker } from "./checker.js";
 import { Clock } from "./clock.js";
 import { messageOf, TrialFailure } from "./failure.js";
 import { WebGlExecutor } from "./webgl/executor.js";
@@ -36,7 +36,7 @@ function browserName() {
 export class Bench {
   /** @type {Map<string, Station>} */
   #stations = new Map();
-  /** @type {Checker | undefined} */
+  /** @type {Awaited<ReturnType<typeof createChecker>> | undefined} */
   #checker;
   #gpu;
   seed = 1;
@@ -115,7 +115,7 @@ export class Bench {
   async checker(problem) {
     if (this.#checker?.key !== problem.key) {
       this.#checker = undefined; // Large inputs are freed before the next are made.
-      this.#checker = await Checker.create(problem, this.seed);
+      this.#checker = await createChecker(problem, this.seed);
     }
     return this.#checker;
   }

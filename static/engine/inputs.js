@@ -26,33 +26,31 @@ export function randomStream(seed) {
 /**
  * Fills each tensor a chunk at a time, giving the page a turn between chunks so that Stop is heard.
  * @param {Problem} problem
- * @param {(tensor: Tensor) => (index: number) => number} source gives a tensor's values, in stored order
+ * @param {(chunk: Float32Array, tensor: Tensor, start: number) => void} fill
  */
-async function filled({ tensors }, source) {
+async function filled({ tensors }, fill) {
   /** @type {Inputs} */
   const inputs = {};
   for (const tensor of Object.values(tensors)) {
-    // A kernel must not read an output, and must write all of it; NaN exposes either fault.
-    const valueAt = tensor.role === "output" ? () => Number.NaN : source(tensor);
     const values = new Float32Array(tensor.rows * tensor.columns);
     for (let start = 0; start < values.length; start += CHUNK) {
       if (start) await new Promise((resolve) => setTimeout(resolve));
-      fill(values, start, Math.min(start + CHUNK, values.length), valueAt);
+      const chunk = values.subarray(start, start + CHUNK);
+      // A kernel must not read an output, and must write all of it; NaN exposes either fault.
+      if (tensor.role === "output") chunk.fill(Number.NaN);
+      else fill(chunk, tensor, start);
     }
     inputs[tensor.name] = encoded(tensor, values);
   }
   return inputs;
 }
 
-/** @param {Float32Array} values @param {number} start @param {number} end @param {(index: number) => number} valueAt */
-function fill(values, start, end, valueAt) {
-  for (let index = start; index < end; index++) values[index] = valueAt(index);
-}
-
 /** Uniform in [-1, 1). @param {Problem} problem @param {number} seed */
 export function floatInputs(problem, seed) {
   const random = randomStream(seed);
-  return filled(problem, () => () => 2 * random() - 1);
+  return filled(problem, (chunk) => {
+    for (let i = 0; i < chunk.length; i++) chunk[i] = 2 * random() - 1;
+  });
 }
 
 /**
@@ -66,15 +64,18 @@ export function exactInputs(problem, seed, denseA) {
   const random = randomStream(~seed);
   const drowns = alpha !== 0 && Math.abs(beta / alpha) > LARGEST_EXACT_BETA;
   const sparse = Math.min(DENSEST, (EXACT_SUM_VARIANCE / k) ** (denseA ? 1 : 0.5));
-  return filled(problem, ({ name, role, columns, transposed }) => {
+  return filled(problem, (chunk, { name, role, columns, transposed }, start) => {
     if (denseA && name === "a") {
-      return (at) =>
-        transposed ? denseA(at % columns, (at / columns) | 0) : denseA((at / columns) | 0, at % columns);
+      for (let i = 0; i < chunk.length; i++) {
+        const [row, column] = [Math.floor((start + i) / columns), (start + i) % columns];
+        chunk[i] = transposed ? denseA(column, row) : denseA(row, column);
+      }
+      return;
     }
     const density = role === "input" ? sparse : drowns ? 0 : DENSEST;
-    return () => {
+    for (let i = 0; i < chunk.length; i++) {
       const draw = random();
-      return Number(draw < density) - 2 * Number(draw < density / 2);
-    };
+      chunk[i] = Number(draw < density) - 2 * Number(draw < density / 2);
+    }
   });
 }

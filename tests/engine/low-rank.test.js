@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { accuracyCheck } from "../../static/engine/check.js";
-import { Checker } from "../../static/engine/checker.js";
+import { createChecker } from "../../static/engine/checker.js";
 import { floatInputs } from "../../static/engine/inputs.js";
 import { elementCheck, lowRankA } from "../../static/engine/low-rank.js";
 import { problemOf, product, stored, valuesOf } from "./problems.js";
@@ -31,7 +31,7 @@ for (const fields of [
   const problem = withRelu(fields);
 
   test(`a right product passes, and one wrong element fails anywhere: ${JSON.stringify(fields)}`, async () => {
-    const checker = await Checker.create(problem, 1);
+    const checker = await createChecker(problem, 1);
     const multiply = (inputs) => stored(problem, product(problem, inputs));
     assert.ok((await checker.verify(jobOf(multiply), problem.allowed_error)) < problem.allowed_error / 2);
     assertEveryElementCounts(checker.judgeExactly, multiply(checker.exact), problem.operation.alpha || 1);
@@ -40,7 +40,7 @@ for (const fields of [
 
 test("B need not be whole numbers, nor the sums exact", async () => {
   const problem = withRelu({ m: 12, n: 20, k: 4000, trans_b: true });
-  const inputs = { ...(await Checker.create(problem, 2)).exact, b: (await floatInputs(problem, 2)).b };
+  const inputs = { ...(await createChecker(problem, 2)).exact, b: (await floatInputs(problem, 2)).b };
   const right = stored(problem, product(problem, inputs, Math.fround));
   assertEveryElementCounts(elementCheck(problem, inputs, lowRankA(problem, 2)), right, 0.02);
 });
@@ -48,7 +48,7 @@ test("B need not be whole numbers, nor the sums exact", async () => {
 test("a missing activation, any two rows swapped and any k dropped all fail", async () => {
   const shape = { m: 20, n: 24, k: 40 };
   const problem = withRelu(shape);
-  const { exact, judgeExactly } = await Checker.create(problem, 3);
+  const { exact, judgeExactly } = await createChecker(problem, 3);
   const fails = (output) => assert.throws(() => judgeExactly(stored(problem, output)), { status: "wrong" });
   fails(product(problemOf(shape), exact));
   const right = product(problem, exact);
