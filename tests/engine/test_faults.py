@@ -133,6 +133,7 @@ def test_a_shader_that_does_not_compile(timed):
         ("t[0] /= 40n; t[1] /= 40n", "wall"),
     ],
 )
+@pytest.mark.alone
 def test_timestamps_are_used_only_where_they_agree(timed, change, timer):
     (result,) = timed(with_timestamps(change), shape="96").results
     assert (result.status, result.timer) == ("ok", timer)
@@ -199,6 +200,7 @@ def test_a_lost_context_costs_one_result(timed):
     }
 
 
+@pytest.mark.alone
 def test_a_long_product_is_split_into_short_submits(page, site):
     """Every workgroup is made to seem to take a millisecond, and one product has 512."""
     count = after("GPUComputePassEncoder.dispatchWorkgroups", "window.queued += args[0] * (args[1] ?? 1)")
