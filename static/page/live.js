@@ -1,12 +1,15 @@
 /**
  * Shows a run as it goes. Drawing competes with the kernel being timed, so nothing here animates or runs on a
- * timer: results are drawn between trials, when compiling and checking come next, and never often.
+ * timer. Between two trials, when compiling and checking come next, the server is asked for a drawing; its answer
+ * waits for the next such gap to be painted.
  */
 /** @import { Run } from "../engine/types.js" */
 import { announce, byId } from "./dom.js";
-import { showOutcome } from "./outcome.js";
+import { fetchDrawing, paint } from "./outcome.js";
 
 const REDRAW_MS = 1000;
+/** A long run, or a slow server, is asked less often. */
+const REST_PER_MS_WAITED = 10;
 /** The rounds of the finals report their share done, with a timed sample straight after. */
 const WITHIN_STEP = / \(\d+%\)$/;
 const WITHIN_STEP_REDRAW_MS = 3000;
@@ -19,7 +22,8 @@ export class LiveView {
   run;
   #label = "";
   #drawnResults = 0;
-  #drawnAt = Number.NEGATIVE_INFINITY;
+  #askAfter = 0;
+  #unpainted = "";
   #labelledAt = 0;
   #title = document.title;
 
@@ -28,11 +32,16 @@ export class LiveView {
     this.progress("Opening the GPU", 0);
   }
 
-  #draw() {
+  async #draw() {
+    if (this.#unpainted) paint(this.#unpainted, "live");
+    this.#unpainted = "";
     const count = this.run ? this.run.results.length + this.run.probes.length : 0;
-    if (!this.run || count === this.#drawnResults || performance.now() - this.#drawnAt < REDRAW_MS) return;
-    showOutcome(this.run, "live");
-    [this.#drawnResults, this.#drawnAt] = [count, performance.now()];
+    const asked = performance.now();
+    if (!this.run || count === this.#drawnResults || asked < this.#askAfter) return;
+    [this.#drawnResults, this.#askAfter] = [count, Number.POSITIVE_INFINITY];
+    // A drawing that fails is only missed.
+    this.#unpainted = await fetchDrawing(this.run, "live").catch(() => "");
+    this.#askAfter = asked + Math.max(REDRAW_MS, REST_PER_MS_WAITED * (performance.now() - asked));
   }
 
   /** @param {Run} run */

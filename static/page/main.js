@@ -7,7 +7,7 @@ import { detectEnvironment, runPlan } from "../engine/runner.js";
 import { plainly } from "./api.js";
 import { showDevice } from "./device.js";
 import { announce, byId, control, el, fill, notice } from "./dom.js";
-import { fillForm, form, readForm } from "./form.js";
+import { fillForm, form, readFields } from "./form.js";
 import { sentence } from "./format.js";
 import { LiveView } from "./live.js";
 import { clearOutcome, showOutcome } from "./outcome.js";
@@ -105,7 +105,7 @@ async function run(settings, journal) {
     journal.clear();
     tab.set("finished", JSON.stringify(finished));
     await finish(finished, consent?.checked);
-    byId("verdict").focus({ preventScroll: true });
+    document.getElementById("verdict")?.focus({ preventScroll: true });
     byId("headline").scrollIntoView({ block: "nearest" });
     announce("Finished.");
   } catch (thrown) {
@@ -159,7 +159,7 @@ async function serveHost(host) {
 function connectControls() {
   form.addEventListener("submit", (event) => {
     event.preventDefault();
-    start(readForm());
+    start(readFields(form));
   });
   // Stop takes Start's place, so the second half of a double click would land on it.
   byId("stop").addEventListener("click", (event) => event.detail > 1 || stopper.abort());
@@ -195,7 +195,7 @@ function servePerson() {
     finish(JSON.parse(finished));
   } else if (autorun && LOOPBACK.test(location.hostname)) {
     if (consent) consent.checked = false;
-    start(readForm());
+    start(readFields(form));
   } else if (autorun) {
     fill(
       byId("run-notes"),

@@ -1,13 +1,16 @@
 /** Shows a kernel's shader, to read, copy or download. */
-/** @import { Operation, Params } from "../engine/types.js" */
+/** @import { Params } from "../engine/types.js" */
 import { messageOf } from "../engine/failure.js";
 import { ask, plainly } from "./api.js";
 import { announce, button, el, fill, notice, scrollable } from "./dom.js";
-import { assignments } from "./format.js";
 
 /**
- * @typedef {Partial<Operation> & { kernel: string, api: string, params: Params, shape?: string }} Choice
- *   A result, or a kernel with its `shape` as it was typed.
+ * @typedef {object} Choice
+ * @property {string} kernel
+ * @property {string} api
+ * @property {Params} params
+ * @property {Record<string, any>} operation `shape`, `precision` and any other field, as /api/shader takes them
+ * @property {string} [about]
  */
 
 const COPIED_MS = 2000;
@@ -15,13 +18,9 @@ const COMMENT_OR_KEYWORD =
   /(\/\/.*|[@#]\w+|\b(?:fn|let|var|const|alias|struct|enable|for|while|loop|if|else|return|break|continue|uniform|layout|precision|void)\b)/;
 
 /** @param {Choice} choice @param {string} [format] */
-export function shaderUrl(choice, format = "source") {
-  const { kernel, m, n, k, shape = `${m}x${n}x${k}` } = choice;
-  const query = new URLSearchParams({ kernel, shape, format });
-  for (const name of /** @type {const} */ (["precision", "alpha", "beta", "trans_a", "trans_b"])) {
-    if (choice[name] !== undefined) query.set(name, String(choice[name]));
-  }
-  for (const assignment of assignments(choice.params)) query.append("set", assignment);
+function shaderUrl({ kernel, operation, params }, format = "source") {
+  const query = new URLSearchParams({ kernel, ...operation, format });
+  for (const [name, value] of Object.entries(params)) query.append("set", `${name}=${value}`);
   return `/api/shader?${query}`;
 }
 

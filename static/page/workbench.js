@@ -1,8 +1,10 @@
 /** Lets a person pick any kernel, edit its parameters, read its shader and run it. */
-/** @import { Params, Precision, Result } from "../engine/types.js" */
+/** @import { Params } from "../engine/types.js" */
+/** @import { Choice } from "./shader.js" */
 import { messageOf } from "../engine/failure.js";
 import { ask } from "./api.js";
 import { byId, control, el, fill, notice } from "./dom.js";
+import { fillFields, readFields } from "./form.js";
 import { API_NAMES, sentence } from "./format.js";
 import { showShader } from "./shader.js";
 
@@ -13,6 +15,8 @@ import { showShader } from "./shader.js";
  */
 
 const bench = /** @type {HTMLDetailsElement} */ (byId("workbench"));
+const benchForm = /** @type {HTMLFormElement} */ (byId("workbench-form"));
+const variant = /** @type {HTMLDetailsElement} */ (byId("workbench-variant"));
 const [family, preset, shape, precision, runner] = ["kernel", "preset", "shape", "precision", "run"].map(
   (name) => control(`workbench-${name}`),
 );
@@ -23,8 +27,6 @@ let catalogue = [];
 let loading;
 /** @type {Params} */
 let params = {};
-/** Alpha, beta and the transposes of the result that is being edited. */
-let scaling = {};
 
 const kernel = () => /** @type {Kernel} */ (catalogue.find(({ name }) => name === family.value));
 
@@ -33,8 +35,8 @@ async function refresh() {
   const same = (/** @type {string} */ key) =>
     Object.keys(params).every((p) => presets[key]?.[p] === params[p]);
   if (!same(preset.value)) preset.value = Object.keys(presets).find(same) ?? "";
-  const format = /** @type {Precision} */ (precision.value);
-  const choice = { ...scaling, kernel: name, api, params, shape: shape.value, precision: format };
+  const operation = { ...readFields(variant), shape: shape.value, precision: precision.value };
+  const choice = { kernel: name, api, params, operation };
   const works = await showShader(choice, byId("workbench-shader"), "The shader of your kernel");
   if (works !== undefined) runner.disabled = !works;
 }
@@ -92,35 +94,34 @@ function loaded() {
   return loading;
 }
 
-/** Opens the workbench on a result's kernel, setting and operation. @param {Result} result */
-export async function edit(result) {
+/** Opens the workbench on a result's kernel, setting and operation. @param {Choice} choice */
+export async function edit({ kernel, params, operation }) {
   bench.open = true;
   await loaded();
   bench.scrollIntoView();
-  if (!catalogue.some(({ name }) => name === result.kernel)) return;
-  const { m, n, k, alpha, beta, trans_a, trans_b } = result;
-  scaling = { alpha, beta, trans_a, trans_b };
-  family.value = result.kernel;
-  shape.value = `${m}x${n}x${k}`;
+  if (!catalogue.some(({ name }) => name === kernel)) return;
+  benchForm.reset();
+  fillFields(variant, new URLSearchParams(operation));
+  variant.open = Object.keys(readFields(variant)).length > 0;
+  family.value = kernel;
+  shape.value = operation.shape;
   family.focus({ preventScroll: true });
-  await setFamily(result.params, result.precision);
+  await setFamily(params, operation.precision);
 }
 
 /** @param {(settings: Record<string, any>) => void} run */
 export function connectWorkbench(run) {
   bench.addEventListener("toggle", () => bench.open && loaded());
-  family.addEventListener("change", () => {
-    scaling = {};
-    setFamily();
-  });
+  family.addEventListener("change", () => setFamily());
   preset.addEventListener("change", () => preset.value && setParams(kernel().presets[preset.value]));
-  precision.addEventListener("change", refresh);
-  shape.addEventListener("change", refresh);
-  // A mended size is judged only on leaving the field, too late for a click straight on the button.
-  shape.addEventListener("input", () => runner.removeAttribute("disabled"));
-  byId("workbench-form").addEventListener("submit", (event) => {
+  for (const field of [precision, shape, variant]) field.addEventListener("change", refresh);
+  // A mended number is judged only on leaving the field, too late for a click straight on the button.
+  for (const field of [shape, variant])
+    field.addEventListener("input", () => runner.removeAttribute("disabled"));
+  benchForm.addEventListener("submit", (event) => {
     event.preventDefault();
     const entries = [{ kernel: family.value, params, label: preset.value || null }];
-    run({ ...scaling, plan: "retime", shapes: [shape.value], precisions: [precision.value], entries });
+    const product = { ...readFields(variant), shapes: [shape.value], precisions: [precision.value] };
+    run({ ...product, plan: "retime", entries });
   });
 }

@@ -1,5 +1,6 @@
 """How finished runs are drawn, on made-up timings whose right reading is known."""
 
+import json
 import subprocess
 import sys
 import uuid
@@ -8,11 +9,12 @@ import pytest
 from playwright.sync_api import expect
 
 from scripts.screenshot import show_run
-from tests.page.visiting import audit, press
+from tests.page.visiting import TINY, audit, downloaded, measure, press
 from tests.support import COMMAND_ENV, ROOT
 from webgemm.kernels import kernels
 from webgemm.model import Run
 from webgemm.model.files import save_run
+from webgemm.reports.views import View
 
 ENVIRONMENT = {"webgpu": {"vendor": "acme"}, "webgl": {"renderer": "Acme <img src=x> 9000"}}
 
@@ -107,8 +109,9 @@ def test_many_shapes(page, server):
     )
     expect(page.locator("#verdict-detail")).to_contain_text("2000×2000×2000")
     expect(page.locator("#facts")).to_contain_text("3.00×")
+    expect(page.locator("#results th[scope=row]:visible")).to_have_count(30)
     press(page, "Show all 40 rows")
-    expect(page.locator("#results th[scope=row]")).to_have_count(40)
+    expect(page.locator("#results th[scope=row]:visible")).to_have_count(40)
 
 
 def test_a_profile_is_headed_by_its_ceiling(page, server):
@@ -138,28 +141,23 @@ def test_the_screenshot_script_pictures_a_run_file(tmp_path):
     assert picture.startswith(b"\x89PNG") and 20_000 < len(picture) < 150_000
 
 
-def test_digits_are_those_that_the_interval_supports(page, site):
-    page.goto(site)
-    rounded = "async (figures) => Object.values((await import('/static/page/format.js')).rounded(...figures))"
-    for figures, expected in [
-        ([46213.7, 46190.2, 46251.9], ["46,210", "46,190", "46,260"]),
-        ([46213.7, 44100, 47900], ["46,000", "44,000", "48,000"]),
-        ([1.23456, 1.23456, 1.23456], ["1.235", "1.234", "1.235"]),
-        ([0.04812, 0.02, 0.09], ["0.048", "0.020", "0.090"]),
-        ([0.3, 0.29, 0.31], ["0.30", "0.29", "0.31"]),
-    ]:
-        assert page.evaluate(rounded, figures) == expected
-
-
 @pytest.mark.parametrize(
-    ("show_it", "text"),
-    [("(run, card) => card.append(run.plan)", "tune"), ("() => null.x", "could not be drawn")],
+    ("html", "text"), [(lambda run, _: run.plan, "tune"), (lambda run, _: None.x, "could not be drawn")]
 )
-def test_a_further_view_gets_a_card_and_cannot_break_the_page(page, server, show_it, text):
-    load = f"async () => ({{ show: {show_it} }})"
-    views = f"export const VIEWS = [true, false].map((a) => ({{ applies: () => a, load: {load} }}))"
-    page.route("**/page/views.js", lambda route: route.fulfill(body=views, content_type="text/javascript"))
+def test_a_further_view_gets_a_card_and_cannot_break_the_page(page, server, monkeypatch, html, text):
+    added = [View(html, list), View(lambda run, _: None, list)]
+    monkeypatch.setattr("webgemm.reports.run.drawing.views", lambda: added)
     show(page, server, [result("naive", 5)])
     expect(page.locator("#views > *")).to_contain_text([text])
     expect(page.locator("#views > *")).to_have_count(1)
     expect(page.locator(".figure")).to_have_text("5.00")
+
+
+def test_a_run_that_cannot_be_drawn_is_still_done_and_downloads(page, server):
+    page.route("**/api/views/**", lambda route: route.abort())
+    run = measure(page, f"{server}/?{TINY}")
+    expect(page.locator("#headline")).to_contain_text("could not be drawn: the server cannot be reached")
+    assert json.loads(downloaded(page, "Download the run file")) == run
+    page.unroute("**/api/views/**")
+    press(page, "Draw them again")
+    expect(page.locator("#verdict")).to_contain_text("GFLOPS")

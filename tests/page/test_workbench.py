@@ -1,7 +1,11 @@
-from playwright.sync_api import expect
+from typing import Literal
 
-from tests.page.visiting import audit, downloaded, finished, press
+from playwright.sync_api import expect
+from pydantic import Field
+
+from tests.page.visiting import TINY, audit, downloaded, finished, measure, press
 from webgemm.kernels import kernels
+from webgemm.model import Variant
 
 
 def test_pick_a_kernel_edit_it_read_it_and_run_it(page, server):
@@ -35,3 +39,29 @@ def test_pick_a_kernel_edit_it_read_it_and_run_it(page, server):
     expect(page.locator("#workbench-params select")).to_have_count(0)
     press(page, "Edit its parameters")
     expect(page.get_by_label("unroll", exact=True)).to_have_value("2")
+
+
+def test_a_new_field_of_a_product_reaches_the_form_and_the_plan(page, server, monkeypatch):
+    class Wider(Variant):
+        copies: int = Field(default=1, title="Copies", description="How many.")
+        finish: Literal["none", "gloss"] = Field(default="none", title="Finish", description="Last.")
+        width: Literal[16, 32] = Field(default=32, title="Width", description="Across.")
+        height: Literal[16, 32] = Field(default=32, title="Height", description="Up.")
+        signed: bool = Field(default=False, title="Signed", description="Or not.")
+
+    monkeypatch.setattr("webgemm.web.measuring.routes.Variant", Wider)
+    with page.expect_request("**/api/plan") as asked:
+        page.goto(f"{server}/?autorun=1&copies=3&finish=GLOSS&width=16&signed=1")
+    unset = {"plan": "quick", "shapes": [], "kernels": [], "precisions": []}
+    given = {"copies": "3", "finish": "gloss", "width": 16, "signed": True}
+    assert asked.value.post_data_json["settings"] == unset | given
+
+
+def test_editing_a_result_keeps_its_whole_product(page, server):
+    measure(page, f"{server}/?{TINY}&alpha=2&trans_b=1")
+    press(page, "Edit its parameters")
+    expect(page.locator("#workbench").get_by_label("Transpose B")).to_be_checked()
+    page.locator("#workbench").get_by_label("beta").fill("0,5")
+    press(page, "Run this kernel")
+    [result] = finished(page)["results"]
+    assert (result["m"], result["alpha"], result["beta"], result["trans_b"]) == (16, 2, 0.5, True)

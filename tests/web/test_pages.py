@@ -1,10 +1,14 @@
 """The crowd's pages, in Chromium."""
 
+import re
+
 import pytest
 from playwright.sync_api import expect
 
 from tests.crowd.samples import M2, TILED, B, C, result, share, wrong
 from tests.support import ROOT, require
+from webgemm.model import Run
+from webgemm.reports.compare.gate import compare_runs
 
 AXE = ROOT / "node_modules/axe-core/axe.min.js"
 MARKUP = "<b id=x>X</b><img src=x onerror=f>"
@@ -20,7 +24,6 @@ def visit(page, client):
 
     def open_page(path):
         page.goto(str(client.base_url.join(path)))
-        expect(page.locator("[data-figure]:not(.js-plotly-plot)")).to_have_count(0)
         return page.locator("main")
 
     yield open_page
@@ -70,7 +73,7 @@ def test_from_the_leaderboard_to_a_comparison(visit, page, client):
     expect(main).to_contain_text("1.10×")
     main.get_by_role("link", name="GeForce RTX 3080").last.click()
     expect(main).to_contain_text("Percentile 25 among 4 other runs")
-    expect(main.locator(".barlayer .point")).to_have_count(2)
+    expect(main.locator("#results tbody").first.locator(".chart-bar")).to_have_count(2)
 
 
 def test_deleting_with_a_kept_token_or_a_pasted_one(visit, page, client):
@@ -107,7 +110,7 @@ def test_names_stay_text(visit, page, client):
         main = visit(path)
         expect(main).to_contain_text(MARKUP)
         expect(main.locator("#x, img, svg a")).to_have_count(0)
-    expect(main.locator(".ytick")).to_contain_text([link])
+    expect(main.locator("#results th")).to_contain_text([link])
 
 
 @pytest.mark.parametrize(("scheme", "width"), [("light", 1200), ("dark", 360)])
@@ -130,3 +133,13 @@ def test_pages_fit_and_axe_finds_nothing(visit, page, client, scheme, width):
         violations = page.evaluate("axe.run().then((found) => found.violations)")
         assert [(v["id"], v["nodes"][0]["html"]) for v in violations] == [], path
         assert page.evaluate("document.documentElement.scrollWidth") <= width, path
+
+
+def test_the_site_compares_as_the_gate_does_and_names_unlike_gpus(visit, client):
+    shared = quick(client, 1000), quick(client, 500, renderer=M2, vendor="apple")
+    runs = [Run.model_validate(client.get(f"/api/runs/{each['id']}").json()) for each in shared]
+    verdicts = [finding.verdict for finding in compare_runs(*runs, force=True).findings]
+    main = visit(f"/compare?a={runs[0].id}&b={runs[1].id}")
+    assert main.locator(".verdict .badge").all_inner_texts() == verdicts
+    expect(main.locator("tbody tr").first).to_contain_text("0.50")
+    expect(main.locator(".notice").first).to_contain_text(re.compile("GPUs differ: .*3080.* and .*M2"))

@@ -107,7 +107,7 @@ def report(
     ] = None,
 ) -> None:
     """Write one HTML file, with charts, that opens offline."""
-    from webgemm.reports.run.offline import offline_report
+    from webgemm.reports.run.drawing import offline_report
 
     text = offline_report(load_run(run))
     out = _not_over(run, out or run.with_suffix(".html"))

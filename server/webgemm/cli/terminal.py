@@ -12,7 +12,8 @@ from rich.table import Table as RichTable
 
 from webgemm.model import Environment
 from webgemm.reports.devices import device_lines
-from webgemm.reports.tables import Table, figure, printable
+from webgemm.reports.tables import Table, printable
+from webgemm.reports.wording import figure
 
 _LOG_WIDTH = 200
 _QUIET_S = 10

@@ -25,13 +25,6 @@ def printable(text: str) -> str:
     return "".join(char if char.isprintable() else " " for char in text)
 
 
-def figure(value: float) -> str:
-    """Three significant digits or the whole number, never with an exponent above a millionth."""
-    if abs(value) >= 100:
-        return f"{value:,.0f}"
-    return f"{value:#.3g}".rstrip(".") if value else "0"
-
-
 def _escaped(text: str) -> str:
     return re.sub(r"([\\`*\[\]<>|&~$@]|(?<![^\W_])_|_(?![^\W_]))", r"\\\1", printable(text))
 

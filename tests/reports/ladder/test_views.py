@@ -10,6 +10,7 @@ from webgemm.kernels import find_kernel
 from webgemm.model.program import source_of
 from webgemm.reports.ladder.rows import ladder_tables
 from webgemm.reports.ladder.view import ladder_view
+from webgemm.reports.run.drawing import offline_report
 from webgemm.web.app import create_app
 
 MARKUP = "<img src=x onerror=alert(1)>"
@@ -22,7 +23,7 @@ def test_a_real_ladder_is_drawn_on_the_page(page, site):
     step = page.locator(".ladder tr", has_text="Step 2")
     step.wait_for()
     assert "nearest that fits: tile=16" in step.inner_text()
-    assert page.locator(".ladder-bar:visible").count() == 5
+    assert page.locator(".ladder .chart-bar:visible").count() == 5
 
     assert "36 (browser)" not in step.inner_text()
     page.get_by_label("Show the published").check()
@@ -36,29 +37,35 @@ def test_a_real_ladder_is_drawn_on_the_page(page, site):
 def test_real_sizes_are_plotted_on_the_page(page, site):
     run = run_plan(page, site, {"plan": "sizes", "shapes": ["32", "48", "64"], "kernels": ["mygemm-11"]})
     assert [result.n for result in run.results if result.published] == [32, 48, 64]
-    page.locator(".ladder-plot").wait_for()
-    assert page.locator(".ladder-plot circle").count() == page.locator(".ladder-interval").count() == 3
+    page.locator(".ladder .chart-plot").wait_for()
+    assert (
+        page.locator(".ladder .chart-plot circle").count()
+        == page.locator(".ladder .chart-interval").count()
+        == 3
+    )
 
 
 def test_bars_are_in_proportion_and_offline_shaders_travel_with_them(page):
     names = ["mygemm-3", "mygemm-7"]
     run = replay(device(), lambda r: 1000 if r.kernel == "mygemm-3" else 4000, plan="ladder", kernels=names)
-    page.set_content(ladder_view(run, offline=True))
-    slow, fast = (bar.bounding_box()["width"] for bar in page.locator(".ladder-bar rect:visible").all())
+    page.set_content(offline_report(run))
+    slow, fast = (
+        bar.bounding_box()["width"] for bar in page.locator(".ladder .chart-bar rect:visible").all()
+    )
     assert fast / slow == pytest.approx(4, rel=0.02)
-    assert "fn main(" in unquote(page.locator("a").first.get_attribute("href"))
+    assert "fn main(" in unquote(page.locator(".ladder a").first.get_attribute("href"))
 
 
 def test_points_lie_where_the_axes_say(page):
     run = replay(device(), lambda r: r.n * 10.45, plan="sizes", kernels=["naive"], shapes=[100, 200, 400])
-    page.set_content(ladder_view(run, offline=True))
+    page.set_content(offline_report(run))
 
     def centre(locator):
         box = locator.bounding_box()
         return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
 
-    label = page.locator(".ladder-plot text").get_by_text
-    x, y = centre(page.locator(".ladder-plot circle").nth(1))
+    label = page.locator(".ladder .chart-plot text").get_by_text
+    x, y = centre(page.locator(".ladder .chart-plot circle").nth(1))
     assert x == pytest.approx(centre(label("200", exact=True))[0], abs=1)
     assert y == pytest.approx(centre(label("2,000", exact=True))[1], abs=3)
 

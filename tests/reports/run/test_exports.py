@@ -57,7 +57,7 @@ def test_markdown_renders_as_tables_of_plain_text():
     cells = ["".join(child.content for child in children) for children in inline]
     assert f"jax-js {HOSTILE}".replace("\n", " ") in cells
     start = cells.index("tiled #1")
-    assert cells[start : start + 5] == ["tiled #1", "WebGPU", "33.6", "32.3–35.0", "1.00"]
+    assert cells[start : start + 5] == ["tiled #1", "WebGPU", "34", "32–35", "1.00"]
     gain, of_native, over_rival = map(float, cells[start + 6 : start + 9])
     assert (gain, of_native, over_rival) == pytest.approx((8, 0.5, 4), rel=0.02)
     assert cells[cells.index("bandwidth") + 1 :][:2] == ["123", "GB/s"]
@@ -132,10 +132,14 @@ def test_the_report_draws_its_charts_offline(tmp_path, page):
     page.on("pageerror", lambda error: faults.append(error))
     page.set_viewport_size({"width": 375, "height": 800})
     page.goto((tmp_path / "run.html").as_uri())
-    page.wait_for_selector(".bars .point")
-    assert page.locator(".js-plotly-plot").count() == page.locator("figure").count() >= 3
+    assert (
+        page.locator("figure:has(svg :is(rect, circle):visible)").count()
+        == page.locator("figure").count()
+        >= 3
+    )
+    assert page.locator("#results .chart-bar:visible").count() == 4
     assert (requests, faults, page.locator("img").count()) == ([page.url], [], 0)
-    assert re.search(r"33\.6 GFLOPS", page.inner_text(".headline"))
+    assert re.search(r"\b34 GFLOPS", page.inner_text(".headline"))
     assert page.evaluate("document.documentElement.scrollWidth") == 375
 
 

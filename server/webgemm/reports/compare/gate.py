@@ -14,7 +14,8 @@ from webgemm.reports.compare.ranks import holm, least_p, p_larger
 from webgemm.reports.devices import device_differences
 from webgemm.reports.run.repeats import browser_medians
 from webgemm.reports.run.summary import numbered_names
-from webgemm.reports.tables import Table, figure
+from webgemm.reports.tables import Table
+from webgemm.reports.wording import speed
 
 Verdict = Literal["faster", "slower", "same", "unclear", "wrong", "missing", "new"]
 
@@ -180,7 +181,7 @@ def compare_runs(
 
 def comparison_table(comparison: Comparison) -> Table:
     def rate(result: Result | None) -> str:
-        return figure(result.gflops or 0) if result and result.published else ""
+        return speed(result).value if result and result.published else ""
 
     findings = comparison.findings
     rows = [

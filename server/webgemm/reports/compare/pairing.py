@@ -1,11 +1,12 @@
 """Finds, for each result of one run, its counterpart in another."""
 
-from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from webgemm.model import Result, Run
+from webgemm.model import Operation, Result, Run
+from webgemm.model.result import Api
 from webgemm.reports.run.repeats import setting_key
+from webgemm.reports.run.standings import grouped
 
 _SEARCH_STAGES = ("panel", "search", "grid")
 
@@ -20,28 +21,24 @@ class Pair:
     """The new search tried this kernel, and sent others to the finals."""
 
 
-def family_key(result: Result) -> Hashable:
-    """Equal for results that differ at most in their tuned parameters."""
-    return result.operation, result.api, result.kernel, result.label
-
-
 def fastest(results: Iterable[Result]) -> Result:
     return max(results, key=lambda result: result.gflops or 0)
 
 
-def by_family(results: Iterable[Result]) -> dict[Hashable, list[Result]]:
-    families = defaultdict(list)
-    for result in results:
-        families[family_key(result)].append(result)
-    return families
+def by_family(results: Iterable[Result]) -> dict[tuple[Operation, Api, str, str | None], list[Result]]:
+    """The results of one family differ at most in their tuned parameters."""
+    return grouped(results, lambda result: (result.operation, result.api, result.kernel, result.label))
 
 
-def _reported(run: Run) -> list[Result]:
+def reported(run: Run) -> list[Result]:
     """Published figures, and checks that passed."""
     return [r for r in run.results if r.published or (r.stage == "check" and r.status == "ok")]
 
 
-def _family_pairs(before: Sequence[Result], after: Sequence[Result], new: Run) -> Iterator[Pair]:
+def _family_pairs(
+    before: Sequence[Result], after: Sequence[Result], field: Sequence[Result], plan: str
+) -> Iterator[Pair]:
+    """`field` is all that the new run tried on this family's product and API."""
     waiting = {setting_key(result): result for result in after}
     unmatched = []
     for result in before:
@@ -54,15 +51,13 @@ def _family_pairs(before: Sequence[Result], after: Sequence[Result], new: Run) -
         return
 
     best = fastest(before)
-    op = best.operation
-    field = [r for r in new.results if (r.m, r.api) == (best.m, best.api) and r.operation == op]
     outcomes = {setting_key(result): result for result in field}
     screened = [r for r in field if r.stage in _SEARCH_STAGES and r.gflops and r.ours == best.ours]
     # A search picks other finalists each time, so those that it passed over have not gone missing.
     # Its leader always goes through, though, and has if a final is the last that is heard of it.
     searched = bool(screened) and outcomes[setting_key(fastest(screened))].final
     stand_ins = after or [result for result in screened if result.kernel == best.kernel]
-    by_luck = best.published and new.plan != "retime" and (searched or bool(waiting))
+    by_luck = best.published and plan != "retime" and (searched or bool(waiting))
     for result in unmatched:
         outcome = outcomes.get(setting_key(result))
         failed = (
@@ -76,11 +71,14 @@ def _family_pairs(before: Sequence[Result], after: Sequence[Result], new: Run) -
 
 def pair_up(base: Run, new: Run) -> list[Pair]:
     """Each setting with itself. Where two searches chose differently, their best with each other."""
-    before, after = by_family(_reported(base)), by_family(_reported(new))
+    before, after = by_family(reported(base)), by_family(reported(new))
+    fields = grouped(new.results, lambda result: (result.operation, result.api))
     pairs = [
         pair
         for family in {**before, **after}
-        for pair in _family_pairs(before.get(family, []), after.get(family, []), new)
+        for pair in _family_pairs(
+            before.get(family, []), after.get(family, []), fields.get(family[:2], []), new.plan
+        )
     ]
     shown = {setting_key(pair.new) for pair in pairs if pair.new and pair.new.status == "wrong"}
     wrong = {setting_key(r): r for r in new.results if r.status == "wrong" and r.ours}

@@ -23,8 +23,10 @@ def p_larger(first: Sequence[float], second: Sequence[float]) -> float:
     # ways[count, sum] is how many choices of `count` ranks add up to `sum`.
     ways = np.zeros((drawn + 1, int(ranks.sum()) + 1))
     ways[0, 0] = 1
-    for rank in ranks:
-        ways[1:, rank:] += ways[:-1, :-rank].copy()
+    reach = 1
+    for rank in np.sort(ranks):
+        ways[1:, rank : rank + reach] += ways[:-1, :reach].copy()
+        reach += rank
     return float(ways[drawn, observed:].sum() / ways[drawn].sum())
 
 

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 from webgemm.model import Result, Run, Shape
 from webgemm.plans.ladder_rows import LADDER, Listing, Published
-from webgemm.reports.tables import Table, figure
+from webgemm.reports.tables import Table
+from webgemm.reports.wording import figure, speed, times
 
 PUBLISHED_NOTE = (
     "The published figures were not measured here. They are for an Intel UHD 630 at N = 1024: "
@@ -75,15 +76,11 @@ def curves(run: Run) -> dict[str, list[Result]]:
 
 
 def size_name(shape: Shape) -> str:
-    return str(shape.n) if shape.m == shape.n == shape.k else f"{shape.m}×{shape.n}×{shape.k}"
+    return str(shape.n) if shape.m == shape.n == shape.k else times(shape)
 
 
 def ladder_title(shape: Shape) -> str:
     return f"The ladder at {'N = ' * (shape.m == shape.n == shape.k)}{size_name(shape)}"
-
-
-def interval(result: Result) -> str:
-    return f"{figure(result.gflops_low or 0)}–{figure(result.gflops_high or 0)}"
 
 
 def published_text(figures: tuple[Published, ...]) -> str:
@@ -103,8 +100,8 @@ def _ladder_table(shape: Shape, rows: list[Row]) -> Table:
         [
             row.listing.name,
             row.listing.adds,
-            figure(row.result.gflops or 0) if row.result.published else "–",
-            interval(row.result) if row.result.published else "",
+            speed(row.result).value if row.result.published else "–",
+            speed(row.result).interval if row.result.published else "",
             figure(row.kernel_only_gflops) if row.kernel_only_gflops else "",
             published_text(row.listing.published),
         ]
@@ -122,7 +119,7 @@ def ladder_tables(run: Run) -> list[Table]:
     tables = [_ladder_table(shape, rows) for shape, rows in ladders(run).items()]
     if found := curves(run):
         cells = [
-            [size_name(shape), *(f"{figure(r.gflops or 0)} ({interval(r)})" if r else "" for r in results)]
+            [size_name(shape), *(f"{speed(r).value} ({speed(r).interval})" if r else "" for r in results)]
             for shape, results in by_size(found).items()
         ]
         columns = ("N", *found)

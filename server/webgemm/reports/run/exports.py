@@ -12,8 +12,9 @@ from webgemm.errors import choose
 from webgemm.model import Operation, Result, Run, Status
 from webgemm.reports.compare.pairing import by_family, fastest
 from webgemm.reports.devices import API_NAMES, device_lines, device_name
-from webgemm.reports.run.summary import assignments, summarise
-from webgemm.reports.tables import Table, figure, markdown
+from webgemm.reports.run.summary import summarise
+from webgemm.reports.tables import Table, markdown
+from webgemm.reports.wording import assignments, figure
 
 _CSV_FIELDS = (
     *("kernel", "label", "api", *Operation.model_fields, "status", "final", "stage"),

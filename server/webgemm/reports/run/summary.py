@@ -1,37 +1,25 @@
-"""What a run found, as tables."""
+"""A run's view as plain tables, for the terminal and Markdown."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 
 from webgemm.errors import ExitStatus
 from webgemm.kernels import kernels
 from webgemm.model import Operation, Result, Run
 from webgemm.reports.devices import API_NAMES
-from webgemm.reports.ladder.rows import interval, ladder_tables
-from webgemm.reports.profile.views import card_tables
-from webgemm.reports.run.repeats import browser_medians, setting_key, spread
-from webgemm.reports.tables import Table, figure
+from webgemm.reports.profile.card import profile_card
+from webgemm.reports.run.repeats import browser_medians, spread
+from webgemm.reports.run.standings import Product, baseline_of, fastest_first, grouped
+from webgemm.reports.run.view import RunView
+from webgemm.reports.tables import Table
+from webgemm.reports.views import views
+from webgemm.reports.wording import assignments, error_text, figure, ratio, rounded, speed
 
-_FIGURES = (
-    "GFLOPS",
-    "95% interval",
-    "ms",
-    "Kernel-only ms",
-    "Spread",
-    "Error",
-    "× naive",
-    "Of native",
-    "× rival",
-)
 _MOST_REASONS = 8
 
 
-def wrong_answers(run: Run) -> list[Result]:
-    return [result for result in run.results if result.ours and result.status == "wrong"]
-
-
 def exit_status(run: Run) -> ExitStatus:
-    if wrong_answers(run):
+    if any(result.ours and result.status == "wrong" for result in run.results):
         return ExitStatus.WRONG_ANSWER
     # Sizing and other plans' probes are only preliminaries, and PyTorch is not what a sweep is for.
     measured = any(r.status == "ok" and r.api != "native" and r.stage != "sizing" for r in run.results)
@@ -39,19 +27,11 @@ def exit_status(run: Run) -> ExitStatus:
     return ExitStatus.FINE if measured or probed else ExitStatus.NOTHING_MEASURED
 
 
-def assignments(params: Mapping[str, object]) -> str:
-    return " ".join(f"{name}={value}" for name, value in params.items())
-
-
 def setting_text(result: Result) -> str:
     """The parameters that differ from the kernel's defaults, as `shader --set` takes them."""
     kernel = kernels().get(result.kernel)
     defaults = kernel.defaults if kernel else {}
     return assignments({name: value for name, value in result.params.items() if defaults.get(name) != value})
-
-
-def _best(results: Iterable[Result]) -> float | None:
-    return max((result.gflops or 0 for result in results), default=None)
 
 
 def numbered_names(results: Sequence[Result]) -> list[str]:
@@ -67,64 +47,59 @@ def numbered_names(results: Sequence[Result]) -> list[str]:
     return names
 
 
-def _drift_notes(run: Run, op: Operation) -> list[str]:
-    screened = [r for r in run.results if r.gflops and not r.final and r.operation == op]
-    notes = []
-    for key in dict.fromkeys(setting_key(result) for result in screened if result.stage == "drift"):
-        series = [result for result in screened if setting_key(result) == key]
-        rates = [result.gflops or 0 for result in series]
-        notes.append(
-            f"Drift on {API_NAMES.get(series[0].api)}: one kernel, timed {len(rates)} times in the search, "
-            f"varied by {max(rates) / min(rates) - 1:.1%}."
-        )
+def _headline(view: RunView) -> Table:
+    headline = view.headline
+    notes = [
+        *headline.details,
+        *(f"{fact.name}: {fact.value} ({fact.remark})" for fact in headline.facts),
+        *(f"{notice.lead} {notice.text}" for notice in view.notices),
+    ]
+    return Table(f"{headline.title}: {headline.figure} {headline.unit}".strip(), notes=notes)
+
+
+def _winner_notes(run: Run, winner: Result, name: str) -> list[str]:
+    flagged = " It needs browser flags that visitors lack." * run.needed_flags(winner)
+    notes = [f"Winner: {name}, with {setting_text(winner) or 'its defaults'}.{flagged}"]
+    if (apart := spread(winner)) is not None:
+        rates = [winner.flops / (ms * 1e6) for ms in browser_medians(winner)]
+        each = [rounded(rate, rate, rate).value for rate in rates]
+        notes.append(f"In {len(each)} fresh browsers: {'; '.join(each)} GFLOPS, a spread of {apart:.2%}.")
     return notes
 
 
-def _finals(run: Run, op: Operation, published: Sequence[Result]) -> Table:
-    field = sorted(published, key=lambda result: -(result.gflops or 0))
-    naive = _best(r for r in field if r.kernel == "naive")
-    native = _best(r for r in field if r.api == "native")
-    rival = _best(r for r in field if not r.ours and r.api != "native")
-    winner = next((result for result in field if result.ours), None)
+def _finals(view: RunView, product: Product) -> Table:
+    op, baseline = product.operation, baseline_of(product)
+    field = fastest_first(result for result in (*product.ours, *product.others) if result.final)
     rows, notes = [], []
     for name, result in zip(numbered_names(field), field, strict=True):
-        rate, apart = result.gflops or 0, spread(result)
+        apart, rival = spread(result), view.rival_of(result) if result.ours else None
         rows.append(
             [
                 name if result.precision == op.precision else f"{name} ({result.precision})",
                 API_NAMES.get(result.api) or str(result.params.get("device", "")),
-                figure(rate),
-                interval(result),
-                figure(result.median_ms or 0),
+                speed(result).value,
+                speed(result).interval,
+                figure(result.median_ms),
                 figure(result.kernel_only_ms) if result.kernel_only_ms else "",
-                "" if apart is None else f"{apart:.1%}",
-                "" if result.error is None else f"{result.error:.1e}",
-                figure(rate / naive) if naive else "",
-                f"{rate / native:.3f}" if native else "",
-                figure(rate / rival) if rival and result.ours else "",
+                "" if apart is None else f"{apart:.2%}",
+                "" if result.error is None else error_text(result.error),
+                *(ratio(result, other) if other else "" for other in (baseline, product.native, rival)),
             ]
         )
-        if result is winner:
-            flagged = " It needs browser flags that visitors lack." * run.needed_flags(result)
-            notes.append(f"Winner: {name}, with {setting_text(result) or 'its defaults'}.{flagged}")
-            if apart is not None:
-                each = [figure(result.flops / (ms * 1e6)) for ms in browser_medians(result)]
-                notes.append(
-                    f"In {len(each)} fresh browsers: {'; '.join(each)} GFLOPS, a spread of {apart:.2%}."
-                )
-    table = Table(str(op), ("Kernel", "API", *_FIGURES), rows, _FIGURES, notes + _drift_notes(run, op))
-    return table.without_empty_columns()
+        if product.ours and result is product.ours[0]:
+            notes = _winner_notes(view.run, result, name)
+    gains = (f"× {baseline.kernel if baseline else ''}", "Of native", "× rival")
+    numeric = ("GFLOPS", "95% interval", "ms", "Kernel-only ms", "Spread", "Error", *gains)
+    return Table(str(op), ("Kernel", "API", *numeric), rows, numeric, notes).without_empty_columns()
 
 
-def _checks(run: Run) -> Table:
-    checked = [result for result in run.results if result.stage == "check"]
+def _checks(view: RunView) -> Table:
     rows = []
-    for op, kernel in dict.fromkeys((result.operation, result.kernel) for result in checked):
-        group = [result for result in checked if result.kernel == kernel and result.operation == op]
+    for (op, kernel), group in grouped(view.checks, lambda r: (r.operation, r.kernel)).items():
         counts = Counter(result.status for result in group)
         errors = [result.error for result in group if result.error is not None]
         outcome = ", ".join(f"{count} {status}" for status, count in counts.items())
-        rows.append([kernel, str(op), outcome, f"{max(errors):.1e}" if errors else ""])
+        rows.append([kernel, str(op), outcome, error_text(max(errors)) if errors else ""])
     return Table("Checks", ("Kernel", "Product", "Settings", "Largest error"), rows, ("Largest error",))
 
 
@@ -146,10 +121,8 @@ def _probes(run: Run) -> Table:
 
 def _trials(run: Run) -> Table:
     counts = Counter(result.status for result in run.results)
-    groups: dict[tuple[str, str], list[Result]] = {}
-    for result in sorted(run.results, key=lambda result: result.status != "wrong"):
-        if result.status != "ok":
-            groups.setdefault((result.kernel, result.status), []).append(result)
+    failed = sorted((r for r in run.results if r.status != "ok"), key=lambda r: r.status != "wrong")
+    groups = grouped(failed, lambda result: (result.kernel, result.status))
     notes = [
         f"{kernel}, {len(group)} {status}: {'first, ' * (len(group) > 1)}at {group[0].operation}, "
         f"{group[0].reason or 'no reason given'}"
@@ -163,23 +136,31 @@ def _trials(run: Run) -> Table:
     return Table(f"Trials: {tally or 'none'}", notes=notes)
 
 
-def figure_tables(run: Run) -> list[Table]:
-    """A table for each product. A ladder or a curve says it better, unless PyTorch or repeats are there."""
-    published: dict[Operation, list[Result]] = {}
-    for result in run.results:
-        if result.published:
-            published.setdefault(result.asked_operation, []).append(result)
-    more = any(r.api == "native" or spread(r) is not None for field in published.values() for r in field)
-    return (
-        [_finals(run, op, field) for op, field in published.items()] if more or not ladder_tables(run) else []
-    )
+def _repeated(product: Product) -> bool:
+    return any(spread(result) is not None for result in product.ours)
 
 
-def closing_tables(run: Run) -> list[Table]:
-    """The checks, any probes that the profile's card cannot show, and a tally of the trials."""
-    tables = [_checks(run), *([] if card_tables(run) else [_probes(run)])]
-    return [table for table in tables if table.rows] + [_trials(run)] * bool(run.results or not run.probes)
+def _closing(run: Run) -> list[Table]:
+    """Any probes that the profile's card cannot show, and a tally of the trials."""
+    probes = [_probes(run)] if run.probes and profile_card(run) is None else []
+    return probes + [_trials(run)] * bool(run.results or not run.probes)
+
+
+def detail_tables(view: RunView) -> list[Table]:
+    """What the tables say and the pages do not, for the offline report."""
+    return [_finals(view, product) for product in view.products if _repeated(product)] + _closing(view.run)
 
 
 def summarise(run: Run) -> list[Table]:
-    return [*card_tables(run), *ladder_tables(run), *figure_tables(run), *closing_tables(run)]
+    view = RunView(run)
+    further = [(each, each.tables(run)) for each in views()]
+    # A view that shows every figure still says nothing of PyTorch or of repeats.
+    more = any(product.native or _repeated(product) for product in view.products)
+    replaced = not more and any(each.replaces_figures and tables for each, tables in further)
+    results = [*(_finals(view, product) for product in view.products if not replaced), _checks(view)]
+    return [
+        _headline(view),
+        *(table for _, tables in further for table in tables),
+        *(table for table in results if table.rows),
+        *_closing(run),
+    ]

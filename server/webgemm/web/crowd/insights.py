@@ -1,6 +1,6 @@
 """The insights page."""
 
-from fastapi import APIRouter, FastAPI, Request, Response
+from fastapi import APIRouter, Request, Response
 
 from webgemm.crowd.insights import FEWEST_GPUS, GROUPINGS, TRAITS, insights
 from webgemm.crowd.insights_probes import TIMED_TIPS
@@ -30,7 +30,3 @@ def insights_page(request: Request, store: StoreDep, by: str = "", precision: st
         tips=TIMED_TIPS,
         fewest_gpus=FEWEST_GPUS,
     )
-
-
-def extend(app: FastAPI) -> None:
-    app.include_router(router)

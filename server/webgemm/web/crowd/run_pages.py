@@ -1,25 +1,29 @@
 """The pages that show one stored run, or two side by side."""
 
 from collections import Counter
-from itertools import islice
+from collections.abc import Iterator
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 
 from webgemm.crowd.standing import standings
+from webgemm.gpus import Identity, identify_device
 from webgemm.model import Run
 from webgemm.reports import charts
+from webgemm.reports.compare.gate import Finding, compare_runs
+from webgemm.reports.compare.pairing import reported
+from webgemm.reports.run.drawing import Drawing
+from webgemm.reports.run.view import RunView
+from webgemm.reports.wording import brief, kernel_name
 from webgemm.store import Store
+from webgemm.store.derive import APIS, judge
 from webgemm.web.crowd.dependencies import StoreDep, no_such_run, read_run_id
-from webgemm.web.crowd.partials import run_partials
-from webgemm.web.crowd.viewing import identities, lines_by_operation, pair_up
 from webgemm.web.templating import page
-from webgemm.web.wording import brief
 
 router = APIRouter(include_in_schema=False)
 
-_OPERATIONS_CHARTED = 4
-_ROWS_SHOWN = 300
+# Each result costs the gate four rank tests, and anyone may ask for this page.
+_MOST_COMPARED = 200
 
 RunReference = Annotated[str, Query(max_length=1000)]
 
@@ -32,40 +36,39 @@ def _stored(store: Store, reference: str) -> Run:
     return run
 
 
+def _identities(run: Run) -> dict[str, Identity]:
+    return {api: identify_device(run.environment, api) for api in APIS if run.environment.device(api)}
+
+
 @router.get("/runs/{run_id}")
 def run_page(request: Request, store: StoreDep, run_id: str) -> Response:
     run = _stored(store, run_id)
-    lines = lines_by_operation(run)
-    # A lone figure needs no chart, nor does each of the many operations that some plans span.
-    charted = {op: found for op, found in lines.items() if len(found) > 1}
-    if not 1 <= len(charted) <= _OPERATIONS_CHARTED:
-        charted = dict(islice(lines.items(), 1))
-    sections = [
-        {
-            "op": op,
-            "lines": found[:_ROWS_SHOWN],
-            "results": charts.results_chart(run, op),
-            "search": charts.search_chart(run, op),
-            "samples": charts.samples_chart(found[0].result),
-        }
-        for op, found in charted.items()
-    ]
-    others = [line for op, found in lines.items() if op not in charted for line in found]
+    devices = _identities(run)
     return page(
         request,
         "run.html",
         run=run,
-        devices=identities(run),
+        drawing=Drawing(RunView(run), "stored", lambda r: judge(r, devices.get(r.api, Identity())).objection),
+        devices=devices,
         standings=standings(store, run.id),
-        partials=run_partials(request.app, store, run),
-        sections=sections,
-        others=others[:_ROWS_SHOWN],
-        left_out=len(others[_ROWS_SHOWN:]) + sum(len(found[_ROWS_SHOWN:]) for found in charted.values()),
         statuses=Counter(result.status for result in run.results),
-        failures=[result for result in run.results if result.status not in ("ok", "unsupported")][
-            :_ROWS_SHOWN
-        ],
     )
+
+
+def _opening(run: Run) -> Run:
+    """As much of a run as the site compares."""
+    if len(listed := reported(run)) <= _MOST_COMPARED:
+        return run
+    return run.model_copy(update={"results": listed[:_MOST_COMPARED]})
+
+
+def _pairs_of_bars(findings: list[Finding]) -> Iterator[charts.Bar]:
+    for finding in findings:
+        for colour, side, result in (("0", "A", finding.base), ("1", "B", finding.new)):
+            if result and finding.time_change is not None:
+                interval = result.gflops_low or 0, result.gflops_high or 0
+                note = f"Run {side} · {brief(result.operation)}"
+                yield charts.Bar(kernel_name(result), result.gflops or 0, interval, colour, note)
 
 
 @router.get("/compare")
@@ -73,18 +76,16 @@ def compare_page(request: Request, store: StoreDep, a: RunReference = "", b: Run
     if not (a.strip() and b.strip()):
         return page(request, "compare.html", a=a, b=b, sides=[])
     runs = _stored(store, a), _stored(store, b)
-    pairs = pair_up(*runs)[:_ROWS_SHOWN]
-    shared = [
-        (f"{pair.first.kernel}\n{brief(pair.op)}", pair.first, pair.second)
-        for pair in pairs
-        if pair.first and pair.second
-    ]
+    comparison = compare_runs(*map(_opening, runs), force=True)
+    findings = sorted(comparison.findings, key=lambda finding: finding.time_change is None)
     return page(
         request,
         "compare.html",
         a=a,
         b=b,
-        sides=[(run, identities(run)) for run in runs],
-        pairs=pairs,
-        chart=charts.pairs_chart(shared, ("Run A", "Run B")) if shared else None,
+        sides=[(run, _identities(run)) for run in runs],
+        findings=findings[: 2 * _MOST_COMPARED],
+        comparison=comparison,
+        cut_to=any(_opening(run) is not run for run in runs) and _MOST_COMPARED,
+        chart=charts.bars("GFLOPS, with 95% intervals", list(_pairs_of_bars(findings))),
     )

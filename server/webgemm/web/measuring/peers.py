@@ -3,7 +3,7 @@
 import gzip
 from pathlib import PurePosixPath
 
-from fastapi import APIRouter, FastAPI, HTTPException, Request
+from fastapi import APIRouter, HTTPException, Request
 from fastapi.responses import FileResponse, Response
 from pydantic import BaseModel
 
@@ -49,7 +49,3 @@ def library_file(folder: str, copy: int, name: str, request: Request) -> Respons
     if "gzip" in request.headers.get("accept-encoding", ""):
         return FileResponse(path, media_type=kind, headers={**_HEADERS, "Content-Encoding": "gzip"})
     return Response(gzip.decompress(path.read_bytes()), media_type=kind, headers=_HEADERS)
-
-
-def add_peers(app: FastAPI) -> None:
-    app.include_router(router)

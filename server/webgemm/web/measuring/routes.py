@@ -1,15 +1,12 @@
 """The benchmark page and the routes that it measures with. None of them needs a database."""
 
-import mimetypes
+from functools import partial
 from typing import Annotated, Any
 
 from fastapi import APIRouter, FastAPI, Query, Request
-from fastapi.exceptions import RequestValidationError
-from fastapi.responses import HTMLResponse, JSONResponse, PlainTextResponse
-from fastapi.staticfiles import StaticFiles
+from fastapi.responses import HTMLResponse, PlainTextResponse
 from pydantic import BaseModel, Field
 
-from webgemm.errors import InputError, explain
 from webgemm.gpus import BACKEND_FAMILIES, backend_family, identify_device
 from webgemm.kernels import find_kernel, kernels
 from webgemm.kernels.standalone import export_kernel
@@ -19,9 +16,9 @@ from webgemm.model.result import MAX_PARAMS
 from webgemm.plans.planner import next_step, plans
 from webgemm.plans.protocol import PlanReply, PlanRequest
 from webgemm.plans.settings import typed_operation
-from webgemm.resources import STATIC
-from webgemm.web.measuring import ladder, profile_card
-from webgemm.web.measuring.peers import add_peers, list_peers
+from webgemm.web.crowd.winners import known_winners, with_lookalikes
+from webgemm.web.measuring.peers import list_peers
+from webgemm.web.routing import add_routes
 from webgemm.web.templating import page
 
 router = APIRouter()
@@ -53,7 +50,7 @@ def benchmark_page(request: Request) -> HTMLResponse:
         kernels=kernels(),
         precisions=PRECISIONS,
         rivals=[peer for peer in list_peers() if peer.installed],
-        storing=request.app.state.storing,
+        variant=Variant.model_json_schema()["properties"],
     )
 
 
@@ -78,8 +75,9 @@ def name_devices(environment: Environment) -> list[Device]:
 @router.post("/api/plan")
 def plan_next_step(body: PlanRequest, request: Request) -> PlanReply:
     """The next batch of programs to check or time, given the run so far."""
-    body = getattr(request.app.state, "refine_request", lambda body: body)(body)
-    return next_step(body, getattr(request.app.state, "known_winners", lambda environment, settings: ()))
+    if (store := request.app.state.store) is None:
+        return next_step(body)
+    return next_step(with_lookalikes(store, body), partial(known_winners, store))
 
 
 @router.get("/api/kernels")
@@ -97,23 +95,8 @@ def shader(query: Annotated[ShaderQuery, Query()]) -> str:
     return export_kernel(kernel, params, op, query.format)
 
 
-def add_measuring(app: FastAPI, *, storing: bool = True) -> None:
-    # Windows' registry can map .js to text/plain, which browsers refuse for modules.
-    mimetypes.add_type("text/javascript", ".js")
-    app.state.storing = storing
-    for routes in (router, ladder.router, profile_card.router):
-        app.include_router(routes)
-    add_peers(app)
-    app.mount("/static", StaticFiles(directory=STATIC), name="static")
-
-
-async def _refuse(request: Request, error: Exception) -> JSONResponse:
-    detail = explain(error) if isinstance(error, RequestValidationError) else str(error)
-    return JSONResponse({"detail": detail}, status_code=422)
-
-
 def measuring_app() -> FastAPI:
     """The site without its database, for a sweep to serve to its own browser."""
-    app = FastAPI(exception_handlers={InputError: _refuse, RequestValidationError: _refuse})
-    add_measuring(app, storing=False)
+    app = FastAPI()
+    add_routes(app, None)
     return app

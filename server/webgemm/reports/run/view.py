@@ -1,0 +1,156 @@
+"""What a run says, worked out once. The pages, the offline report and the terminal only draw it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from webgemm.model import Result, Run
+from webgemm.reports.run.standings import Product, baseline_of, contest_of, drift_of, matches, products, tied
+from webgemm.reports.wording import (
+    api_name,
+    counted,
+    duration,
+    error_text,
+    figure,
+    kernel_name,
+    operation_name,
+    ratio,
+    rounded,
+    speed,
+    times,
+)
+
+Phase = Literal["live", "stopped", "finished"]
+
+# Screening is good to a few percent, so less than this may be noise.
+_NOTABLE_DRIFT = 0.1
+
+
+class Fact(NamedTuple):
+    name: str
+    value: str
+    remark: str
+
+
+class Notice(NamedTuple):
+    tone: Literal["warn", "bad"]
+    lead: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Headline:
+    title: str
+    figure: str
+    """Words, where there is no unit."""
+    unit: str = ""
+    details: Sequence[str] = ()
+    facts: Sequence[Fact] = ()
+
+
+class RunView:
+    def __init__(self, run: Run, phase: Phase | None = None) -> None:
+        self.run = run
+        self.phase = phase or ("stopped" if run.unfinished else "finished")
+        self.products = products(run.results, finished=self.phase == "finished")
+        self.matches = matches(run.results)
+        self.checks = [result for result in run.results if result.stage == "check"]
+        failed = [result for result in run.results if result.ours and result.status != "ok"]
+        self.failures = [result for result in failed if result.stage != "check"]
+        self.wrong = [result for result in failed if result.status == "wrong"]
+        # Halves would flatter the GPU, so f32 leads wherever the run has it.
+        self.leading = max(
+            (product for product in self.products if product.ours),
+            key=lambda product: (product.operation.precision == "f32", product.ours[0].gflops),
+            default=None,
+        )
+        self.winner = self.leading.ours[0] if self.leading else None
+        self.drift = drift_of(self.winner, run.results) if self.winner else None
+
+    def rival_of(self, result: Result) -> Result | None:
+        """The fastest rival that was timed beside it."""
+        match = self.matches.get(contest_of(result))
+        return match.rival if match else None
+
+    def digits(self, gflops: float) -> str:
+        """A figure that was taken from this run, as the run's tables write it."""
+        same = (result for result in self.run.results if result.final and result.gflops == gflops)
+        return next((speed(result).value for result in same), figure(gflops))
+
+    @property
+    def headline(self) -> Headline:
+        if not self.leading:
+            return self._figureless()
+        winner, *rest = self.leading.ours
+        alone = sum(len(product.ours) for product in self.products) == 1
+        title = {
+            "live": "Fastest so far",
+            "stopped": "Stopped early: fastest so far",
+            "finished": "Checked and timed" if alone else "Fastest correct kernel",
+        }[self.phase]
+        value, low, high = speed(winner)
+        basis = f"95% interval {low} to {high}, from {counted(len(winner.samples_ms), 'sample')}."
+        if ties := sum(tied(result, winner) for result in rest):
+            basis += f" Tied with {counted(ties, 'other')}."
+        details = [
+            f"{kernel_name(winner)} on {api_name(winner.api)} · {operation_name(winner.operation)}",
+            basis if winner.final else "A screening figure, not yet confirmed by finals.",
+        ]
+        if self.run.needed_flags(winner):
+            details.append("It needs browser flags that visitors lack.")
+        return Headline(title, value, "GFLOPS", details, list(self._facts(winner, self.leading)))
+
+    def _facts(self, winner: Result, product: Product) -> Iterator[Fact]:
+        if (baseline := baseline_of(product, self.products)) and baseline is not winner:
+            elsewhere = f" at {times(baseline.shape)}" * (baseline.shape != winner.shape)
+            start = f"from {speed(baseline).value} GFLOPS{elsewhere}"
+            yield Fact(f"Gain over {baseline.kernel}", f"{ratio(winner, baseline)}×", start)
+        if rival := self.rival_of(winner):
+            yield Fact("Against the best rival", f"{ratio(winner, rival)}×", kernel_name(rival))
+        if native := product.native:
+            yield Fact("Against native", f"{ratio(winner, native)}×", f"at {speed(native).value} GFLOPS")
+        yield Fact("Error", error_text(winner.error), "relative to float64")
+        clock = "by GPU timestamps" if winner.timer == "timestamp" else "by the wall clock"
+        if winner.kernel_only_ms:
+            clock += f"; {duration(winner.kernel_only_ms)} for the kernel alone"
+        yield Fact("One product", duration(winner.median_ms or 0), clock)
+        if drift := self.drift:
+            again = f"one setting, re-timed {'once' if drift.retimings == 1 else f'{drift.retimings} times'}"
+            yield Fact("Drift", str(drift), again if drift.retimings else "between the finals’ two halves")
+
+    def _figureless(self) -> Headline:
+        results, probes = self.run.results, self.run.probes
+        title = {"live": "So far", "stopped": "Stopped early", "finished": "Finished"}[self.phase]
+        if checks := [result.status for result in self.checks if result.status != "unsupported"]:
+            how = "Each was checked exactly, element by element, then for accuracy. Nothing was timed."
+            return Headline(title, f"{checks.count('ok')} of {len(checks)}", "kernels right", [how])
+        if (measured := sum(probe.value is not None for probe in probes)) and not results:
+            peaks = (p for p in probes if p.name == "fma-peak" and p.params.get("precision") != "f16")
+            if not (peak := next(peaks, None)) or not peak.value:
+                return Headline(title, counted(measured, "probe"), "measured", [f"Plan {self.run.plan}."])
+            value = (
+                rounded(peak.value, peak.low, peak.high).value
+                if peak.low and peak.high
+                else figure(peak.value)
+            )
+            about = "The most f32 multiply-adds that it does with no memory to wait for."
+            tally = f"{counted(measured, 'probe')} measured."
+            return Headline(f"{title}: arithmetic ceiling", value, peak.unit, [about, tally])
+        if self.phase != "finished":
+            words = "Warming up" if self.phase == "live" else "No figure yet"
+            return Headline(title, words, details=[f"{counted(len(results), 'trial')} done."])
+        if self.products:
+            return Headline(title, "Only rivals were timed")
+        reasons = filter(None, [*(result.reason for result in results), *(probe.reason for probe in probes)])
+        why = ["No kernel fits these options in this browser.", *reasons][-1]
+        return Headline(title, "Nothing could be measured", details=[why])
+
+    @property
+    def notices(self) -> Iterator[Notice]:
+        if wrong := self.wrong:
+            lead = f"{counted(len(wrong), 'setting')} gave a wrong answer on this GPU."
+            yield Notice("bad", lead, f"The first was {kernel_name(wrong[0])}: {wrong[0].reason}.")
+        if (drift := self.drift) and abs(drift.change) > _NOTABLE_DRIFT:
+            lead = f"The same kernel ran {drift.size} {'slower' if drift.change < 0 else 'faster'} later on."
+            cause = "Heat, power saving or other work can do that, so another run may give another figure."
+            yield Notice("warn", lead, cause)

@@ -1,0 +1,31 @@
+"""The shader behind a result, from this version's own templates: a run never supplies shader text."""
+
+from webgemm.kernels import kernels
+from webgemm.kernels.address import shader_url
+from webgemm.model import Params, Result
+from webgemm.model.program import shader_hash, source_of
+
+
+def _setting(result: Result) -> Params | None:
+    """Its parameters, if this version has the kernel as it was timed."""
+    kernel = kernels().get(result.kernel)
+    if (
+        kernel is None
+        or str(result.kernel_version) != str(kernel.version)
+        or kernel.refusal(result.operation)
+    ):
+        return None
+    params = {**kernel.defaults, **result.params}
+    return kernel.resolve(params) if kernel.contains(params) else None
+
+
+def shader_link(result: Result) -> str | None:
+    params = _setting(result)
+    return None if params is None else shader_url(result.kernel, params, result.operation)
+
+
+def shader_source(result: Result) -> str | None:
+    if (params := _setting(result)) is None:
+        return None
+    program = kernels()[result.kernel].render(params, result.operation)
+    return source_of(program) if result.shader_hash in (None, shader_hash(program)) else None

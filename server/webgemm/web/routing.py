@@ -1,0 +1,22 @@
+"""Puts a site together. A module under `web` adds routes by naming a `router`."""
+
+import mimetypes
+
+from fastapi import FastAPI
+from fastapi.staticfiles import StaticFiles
+
+from webgemm.discovery import declared
+from webgemm.resources import STATIC
+from webgemm.store import Store
+from webgemm.web.failures import add_failures
+
+
+def add_routes(app: FastAPI, store: Store | None) -> None:
+    """Without a store, only those that measure."""
+    app.state.store = store
+    for router in declared("webgemm.web" if store else "webgemm.web.measuring", "router"):
+        app.include_router(router)
+    # Windows' registry can map .js to text/plain, which browsers refuse for modules.
+    mimetypes.add_type("text/javascript", ".js")
+    app.mount("/static", StaticFiles(directory=STATIC), name="static")
+    add_failures(app)

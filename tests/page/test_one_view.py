@@ -1,0 +1,40 @@
+"""One real run, in all four places that show it."""
+
+import re
+
+import httpx
+
+from scripts.screenshot import show_run
+from tests.support import ROOT
+from webgemm import load_run
+from webgemm.cli.terminal import print_tables
+from webgemm.reports.run.drawing import offline_report
+from webgemm.reports.run.exports import export_run
+from webgemm.reports.run.summary import summarise
+
+READINGS = (
+    r"(?i)fastest correct kernel:?\s+([\d,]+) GFLOPS",
+    r"95% interval ([\d,]+ to [\d,]+)",
+    r"Gain over naive:?\s+(\S+)×",
+    r"Drift:?\s+(\S+%)",
+)
+
+
+def test_the_pages_the_report_and_the_terminal_show_the_same_digits(page, server, capsys):
+    run = load_run(ROOT / "runs/reference/h200-quick.json")
+    print_tables(summarise(run))
+    texts = [capsys.readouterr().out, export_run(run, "markdown")]
+    show_run(page, server, run)
+    texts.append(page.inner_text("main"))
+    page.goto(server + httpx.post(f"{server}/api/runs", content=run.model_dump_json()).json()["url"])
+    texts.append(page.inner_text("main"))
+    page.goto("about:blank")
+    page.set_content(offline_report(run))
+    texts.append(page.inner_text("main"))
+
+    [(value, *_)] = {tuple(re.search(reading, text)[1] for reading in READINGS) for text in texts}
+    best = max(r.gflops for r in run.results if r.published and r.ours and r.precision == "f32")
+    assert abs(float(value.replace(",", "")) / best - 1) < 0.001
+    for text in texts:
+        assert text.count(value) > 1
+        assert {f"{round(best, -digits):,.0f}" for digits in range(3)} & set(text.split()) == {value}
