@@ -44,6 +44,10 @@ class Operand:
         return self.depth if self.along_k else self.outer
 
     @property
+    def count(self) -> int:
+        return self.outer * self.depth
+
+    @property
     def letter(self) -> str:
         return self.name[0]
 
@@ -80,6 +84,47 @@ class TileGrid:
         return list(compress((f"{row} < M", f"{column} < N"), self._ragged))
 
 
+def repack(
+    source: Operand, *, along_k: bool, outer_multiple: int = 4, depth_multiple: int = 4
+) -> tuple[Operand, Dispatch]:
+    """A pass that copies an operand into scratch: transposed if need be, and padded with zeros."""
+    target = Operand(
+        f"{source.name}_packed",
+        round_up(source.outer, max(4, outer_multiple)),
+        round_up(source.depth, max(4, depth_multiple)),
+        along_k,
+    )
+    across = ceil_div(target.columns, 4 * _BLOCKS_ACROSS)
+    return target, Dispatch(
+        label=f"repack {source.name.upper()}",
+        template="wgsl/repack.wgsl.j2",
+        context={
+            "source": source,
+            "target": target,
+            "width": widest(4, source.columns),
+            "blocks_across": _BLOCKS_ACROSS,
+            "groups_across": across,
+        },
+        bindings=(source.name, target.name),
+        threads=_BLOCKS_ACROSS * _BLOCKS_DOWN,
+        groups=across * ceil_div(target.rows, 4 * _BLOCKS_DOWN),
+        preparation=True,
+    )
+
+
+def sum_partials(op: Operation, parts: int) -> Dispatch:
+    """A pass that adds `parts` f32 products, lying one after another in `partials`, into C."""
+    width = widest(4, op.m * op.n)
+    return Dispatch(
+        label="sum the parts",
+        template="wgsl/sum_partials.wgsl.j2",
+        context={"parts": parts, "width": width},
+        bindings=("partials", "c"),
+        threads=_HELPER_THREADS,
+        groups=ceil_div(op.m * op.n // width, _HELPER_THREADS),
+    )
+
+
 class Passes:
     """Gathers a product's passes in order, with the scratch buffers that they need."""
 
@@ -88,50 +133,16 @@ class Passes:
         self.steps: list[Dispatch] = []
         self.buffers: dict[str, int] = {}
 
-    def repack(
-        self, source: Operand, *, along_k: bool, outer_multiple: int = 4, depth_multiple: int = 4
-    ) -> Operand:
-        """Copies an operand into scratch: transposed if need be, and padded with zeros."""
-        target = Operand(
-            f"{source.name}_packed",
-            round_up(source.outer, max(4, outer_multiple)),
-            round_up(source.depth, max(4, depth_multiple)),
-            along_k,
-        )
-        across = ceil_div(target.columns, 4 * _BLOCKS_ACROSS)
-        copy = Dispatch(
-            label=f"repack {source.name.upper()}",
-            template="wgsl/repack.wgsl.j2",
-            context={
-                "source": source,
-                "target": target,
-                "width": widest(4, source.columns),
-                "blocks_across": _BLOCKS_ACROSS,
-                "groups_across": across,
-            },
-            bindings=(source.name, target.name),
-            threads=_BLOCKS_ACROSS * _BLOCKS_DOWN,
-            groups=across * ceil_div(target.rows, 4 * _BLOCKS_DOWN),
-            preparation=True,
-        )
+    def repack(self, source: Operand, *, along_k: bool, **multiples: int) -> Operand:
+        target, copy = repack(source, along_k=along_k, **multiples)
         self.steps.append(copy)
-        self.buffers[target.name] = target.outer * target.depth * self.op.element_bytes
+        self.buffers[target.name] = target.count * self.op.element_bytes
         return target
 
     def finish(self, *steps: Dispatch, parts: int = 1, **needs: Any) -> ComputeBlueprint:
-        """Adds the last passes, and one that sums any `parts` f32 products in `partials` into C."""
+        """Adds the last passes, and one that sums their products if K was split into `parts`."""
         self.steps += steps
         if parts > 1:
-            count = self.op.m * self.op.n
-            width = widest(4, count)
-            total = Dispatch(
-                label="sum the parts",
-                template="wgsl/sum_partials.wgsl.j2",
-                context={"parts": parts, "width": width},
-                bindings=("partials", "c"),
-                threads=_HELPER_THREADS,
-                groups=ceil_div(count // width, _HELPER_THREADS),
-            )
-            self.steps.append(total)
-            self.buffers["partials"] = parts * count * 4
+            self.steps.append(sum_partials(self.op, parts))
+            self.buffers["partials"] = parts * self.op.m * self.op.n * 4
         return ComputeBlueprint(passes=self.steps, buffers=self.buffers, **needs)
