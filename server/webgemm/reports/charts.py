@@ -10,10 +10,6 @@ from typing import Literal
 
 from markupsafe import Markup
 
-from webgemm.reports.charts_plotly import pairs_chart as pairs_chart
-from webgemm.reports.charts_plotly import results_chart as results_chart
-from webgemm.reports.charts_plotly import samples_chart as samples_chart
-from webgemm.reports.charts_plotly import search_chart as search_chart
 from webgemm.reports.templates import html_templates
 from webgemm.reports.wording import rounded
 

@@ -125,7 +125,7 @@ def test_any_well_formed_probes_can_be_drawn(changes):
         if probe["params"] and last_param != "kept":
             probe["params"][list(probe["params"])[-1]] = last_param
         run.probes[index] = Probe(**probe)
-    assert "</dl>" in card_html(run, standalone=True)
+    assert "</dl>" in card_html(run)
     assert card_tables(run, 1000)
 
 

@@ -15,7 +15,6 @@ from webgemm.reports.tables import Table
 from webgemm.reports.templates import html_templates
 from webgemm.reports.views import View
 from webgemm.reports.wording import figure, rounded
-from webgemm.resources import STATIC
 
 _CARD = TypeAdapter(Card)
 
@@ -35,22 +34,16 @@ def card_json(run: Run, card: Card) -> str:
     return json.dumps({"run": str(run.id), **found, "probes": probes}, indent=1)
 
 
-def card_html(run: Run, *, standalone: bool = False) -> Markup | None:
-    """A fragment that starts with a heading. A `standalone` one holds its own style and script."""
+def card_html(run: Run) -> Markup | None:
+    """A fragment that starts with a heading."""
     card = profile_card(run)
     if card is None:
         return None
-    assets = {
-        name: (STATIC / "profile" / name).read_text("utf-8")
-        for name in ("card.css", "cycles.js")
-        if standalone
-    }
     html = _TEMPLATES.get_template("profile/card.html").render(
         card=card,
         name=f"webgemm-gpu-profile-{str(run.id)[:8]}.json",
         download=base64.b64encode(card_json(run, card).encode()).decode(),
         share_bar=lambda share: bar(Bar("Percent of its ceiling", 100 * share.share, colour=share.api), 100),
-        assets=assets,
     )
     return Markup(html)
 
