@@ -3,8 +3,10 @@
 import re
 
 import httpx
+import pytest
 
 from scripts.screenshot import show_run
+from tests.page.visiting import audit
 from tests.support import ROOT
 from webgemm import load_run
 from webgemm.cli.terminal import print_tables
@@ -13,15 +15,16 @@ from webgemm.reports.run.exports import export_run
 from webgemm.reports.run.summary import summarise
 
 READINGS = (
-    r"(?i)fastest correct kernel:?\s+([\d,]+) GFLOPS",
-    r"95% interval ([\d,]+ to [\d,]+)",
+    r"(?i)fastest correct kernel:?\s+(\S+) GFLOPS",
+    r"95% interval (\S+ to \S+),",
     r"Gain over naive:?\s+(\S+)×",
     r"Drift:?\s+(\S+%)",
 )
 
 
-def test_the_pages_the_report_and_the_terminal_show_the_same_digits(page, server, capsys):
-    run = load_run(ROOT / "runs/reference/h200-quick.json")
+@pytest.mark.parametrize("name", ["h200-tune", "swiftshader-rivals"])
+def test_the_pages_the_report_and_the_terminal_show_the_same_digits(page, server, capsys, name):
+    run = load_run(ROOT / f"runs/reference/{name}.json")
     print_tables(summarise(run))
     texts = [capsys.readouterr().out, export_run(run, "markdown")]
     show_run(page, server, run)
@@ -31,10 +34,11 @@ def test_the_pages_the_report_and_the_terminal_show_the_same_digits(page, server
     page.goto("about:blank")
     page.set_content(offline_report(run))
     texts.append(page.inner_text("main"))
+    audit(page)
 
     [(value, *_)] = {tuple(re.search(reading, text)[1] for reading in READINGS) for text in texts}
     best = max(r.gflops for r in run.results if r.published and r.ours and r.precision == "f32")
-    assert abs(float(value.replace(",", "")) / best - 1) < 0.001
+    roundings = {f"{round(best, digits):,.{max(0, digits)}f}" for digits in range(-2, 3)}
     for text in texts:
         assert text.count(value) > 1
-        assert {f"{round(best, -digits):,.0f}" for digits in range(3)} & set(text.split()) == {value}
+        assert {word for word in text.split() if word in roundings and len(word) > 1} == {value}

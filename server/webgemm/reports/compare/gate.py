@@ -151,7 +151,7 @@ def _notes(base: Run, new: Run, findings: Sequence[Finding], tested: Sequence[_T
     if changed := sorted(set(before.flags) ^ set(after.flags)):
         notes.append(f"The browser flags differ in {' '.join(changed)}.")
     if not all(finding.subject.ours for finding in findings):
-        notes.append("Rival libraries and PyTorch never fail the gate.")
+        notes.append("Rivals and PyTorch never fail the gate.")
     return notes
 
 

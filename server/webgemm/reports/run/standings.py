@@ -60,6 +60,10 @@ class Product:
         return next((result for result in self.others if result.api == "native"), None)
 
     @cached_property
+    def rival(self) -> Result | None:
+        return next((result for result in self.others if result.api != "native"), None)
+
+    @cached_property
     def _by_api(self) -> dict[str, list[Result]]:
         return grouped(self.ours, lambda result: result.api)
 

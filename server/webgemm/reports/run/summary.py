@@ -72,7 +72,7 @@ def _finals(view: RunView, product: Product) -> Table:
     field = fastest_first(result for result in (*product.ours, *product.others) if result.final)
     rows, notes = [], []
     for name, result in zip(numbered_names(field), field, strict=True):
-        apart, rival = spread(result), view.rival_of(result) if result.ours else None
+        apart, rival = spread(result), view.rival_of(result, product) if result.ours else None
         rows.append(
             [
                 name if result.precision == op.precision else f"{name} ({result.precision})",

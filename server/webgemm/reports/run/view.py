@@ -67,10 +67,10 @@ class RunView:
         self.winner = self.leading.ours[0] if self.leading else None
         self.drift = drift_of(self.winner, run.results) if self.winner else None
 
-    def rival_of(self, result: Result) -> Result | None:
-        """The fastest rival that was timed beside it."""
+    def rival_of(self, result: Result, product: Product) -> Result | None:
+        """The fastest rival on either API. Only a result that was timed beside rivals shares their clock."""
         match = self.matches.get(contest_of(result))
-        return match.rival if match else None
+        return (product.rival or match.rival) if match and match.rival else None
 
     def digits(self, gflops: float) -> str:
         """A figure that was taken from this run, as the run's tables write it."""
@@ -105,7 +105,7 @@ class RunView:
             elsewhere = f" at {times(baseline.shape)}" * (baseline.shape != winner.shape)
             start = f"from {speed(baseline).value} GFLOPS{elsewhere}"
             yield Fact(f"Gain over {baseline.kernel}", f"{ratio(winner, baseline)}×", start)
-        if rival := self.rival_of(winner):
+        if rival := self.rival_of(winner, product):
             yield Fact("Against the best rival", f"{ratio(winner, rival)}×", kernel_name(rival))
         if native := product.native:
             yield Fact("Against native", f"{ratio(winner, native)}×", f"at {speed(native).value} GFLOPS")
