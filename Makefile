@@ -15,7 +15,7 @@ ARGS_CHOSE_NONE = $(if $(ARGS),[ $$? = 5 ],false)
 serve: .venv/.installed browser ## Serve the site; ARGS="--port 8080" passes options
 	$(BIN)/webgemm serve $(ARGS)
 
-check: .venv/.installed-dev node_modules/.installed ## Lint, beside the tests that need no GPU or PostgreSQL
+check: .venv/.installed-dev node_modules/.installed browser ## Lint, beside the tests that are not marked slow
 	$(MAKE) --no-print-directory --jobs 2 lint quick-tests
 
 test: lint all-tests ## Lint, then run every test; ARGS="-k store" passes options
