@@ -24,7 +24,7 @@ BODY_SECONDS = 120
 
 _CHECKED_IN_PLACE_BYTES = 2**17
 
-# Plotly writes style elements, and rival libraries compile WebAssembly. No inline script ever runs.
+# Pages hold inline styles, and rival libraries compile WebAssembly. No inline script ever runs.
 CONTENT_SECURITY_POLICY = (
     "default-src 'self'; script-src 'self' 'wasm-unsafe-eval'; style-src 'self' 'unsafe-inline'; "
     "img-src 'self' data: blob:; worker-src 'self' blob:; object-src 'none'; base-uri 'none'; "

@@ -46,7 +46,7 @@ def rate_for(method: str, path: str) -> Rate:
         return PLANS
     if path.startswith(("/api/export", "/api/table")):
         return DUMPS
-    return FILES if path.startswith(("/static/", "/peers/", "/plotly")) else READS
+    return FILES if path.startswith(("/static/", "/peers/")) else READS
 
 
 def _address(text: str) -> IPv4Address | IPv6Address | None:
