@@ -1,5 +1,6 @@
 """No finished trial is lost, whatever stops a sweep. Each fault here really happens."""
 
+import json
 import os
 import signal
 import sys
@@ -55,7 +56,7 @@ def assert_complete(folder, culprit_status, saved=()):
     assert grid_statuses(run) == [(1, "ok"), (2, culprit_status), (4, "ok")]
     assert [r.samples_ms for r in run.results[: len(saved)]] == [r["samples_ms"] for r in saved]
     assert run.winner(run.operations()[0])
-    assert not hasattr(run, "unfinished")
+    assert "unfinished" not in json.loads((folder / "run.json").read_text())
     assert not (folder / "run.json.journal").exists()
     return run
 
