@@ -3,7 +3,7 @@
 import { ask, Refusal } from "./api.js";
 import { Shelf } from "./storage.js";
 
-const tokens = new Shelf("localStorage", "webgemm.token.");
+export const tokens = new Shelf("localStorage", "webgemm.token.");
 export const waiting = new Shelf("localStorage", "webgemm.outbox.");
 
 /** @typedef {{ state: "stored" | "waiting" | "refused" | "withdrawn", reason?: string }} Delivery */
@@ -52,15 +52,19 @@ export const deliver = (id) =>
     }
   });
 
+/** A run that has already gone counts as deleted. @param {string} id @param {string} token */
+export async function deleteRun(id, token) {
+  await ask(`/api/runs/${id}`, { method: "DELETE", token }).catch((thrown) => {
+    if (thrown.status !== 404) throw thrown;
+  });
+  tokens.remove(id);
+}
+
 /** Takes a run out of the outbox and off the server. Rejects if the server may still hold it. */
 export function withdraw(/** @type {string} */ id) {
   waiting.remove(id);
   return inTurn(async () => {
     const token = tokens.get(id);
-    if (!token) return;
-    await ask(`/api/runs/${id}`, { method: "DELETE", token }).catch((thrown) => {
-      if (thrown.status !== 404) throw thrown;
-    });
-    tokens.remove(id);
+    if (token) await deleteRun(id, token);
   });
 }

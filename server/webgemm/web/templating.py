@@ -8,13 +8,14 @@ from fastapi.responses import HTMLResponse
 from fastapi.templating import Jinja2Templates
 
 from webgemm.gpus import BACKEND_FAMILIES, backend_family
+from webgemm.reports import charts
 from webgemm.reports.run.drawing import assets
 from webgemm.reports.wording import FILTERS
 from webgemm.store.summaries import QUORUM
 
 TEMPLATES = Jinja2Templates(directory=Path(__file__).parent / "templates")
 TEMPLATES.env.autoescape = True
-TEMPLATES.env.globals.update(QUORUM=QUORUM, run_assets=assets)
+TEMPLATES.env.globals.update(QUORUM=QUORUM, charts=charts, run_assets=assets)
 TEMPLATES.env.filters.update(
     FILTERS,
     percent=lambda share: f"{share:.0%}",
