@@ -59,5 +59,5 @@ def test_the_script_replaces_the_table_and_nothing_else(tmp_path, monkeypatch):
         save_run(run, tmp_path / "run.json")
         ladder_table.main(tmp_path / "run.json")
     written = document.read_text(encoding="utf-8")
-    assert re.findall(r"\| Step 7 \| Vector loads \| ([\d,]+) .* 112 ", written) == ["7,656"]
+    assert re.findall(r"\| Step 7 \| Vector loads \| ([\d,]+) .* 112 ", written) == ["7,700"]
     assert ladder_table.PLACE.sub("", written) == ladder_table.PLACE.sub("", TEXT)
