@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.kernels.harness import AWKWARD_SHAPES, in_chromium, on_lavapipe, sampled_cases
+from tests.kernels.harness import AWKWARD_SHAPES, sampled_cases
 from webgemm.kernels import kernels
 from webgemm.model import Operation
 
@@ -27,17 +27,6 @@ def quick_to_compile(p):
         threads = p["tile_m"] * p["tile_n"] * p["slices"] // (p["outputs_m"] * p["outputs_n"])
         return products <= 64 and staged <= 8 * threads
     return products <= 16
-
-
-@pytest.fixture(scope="module")
-def swiftshader(browser, site):
-    return in_chromium(browser.new_page(), site)
-
-
-@pytest.fixture(scope="module")
-def lavapipe():
-    with on_lavapipe() as device:
-        yield device
 
 
 def assert_sample_right(device, name, precisions, count, **options):

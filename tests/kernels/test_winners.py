@@ -4,7 +4,6 @@ from typing import get_args
 
 import pytest
 
-from tests.kernels.harness import in_chromium, on_lavapipe
 from tests.support import ROOT
 from webgemm import load_run
 from webgemm.kernels import find_kernel
@@ -29,17 +28,6 @@ def published_winners():
 
 def resized(op, m, n, k):
     return op.model_copy(update={"m": m, "n": n, "k": k})
-
-
-@pytest.fixture(scope="module")
-def swiftshader(browser, site):
-    return in_chromium(browser.new_page(), site)
-
-
-@pytest.fixture(scope="module")
-def lavapipe():
-    with on_lavapipe(GALLIVM_PERF="nopt") as device:  # LLVM would take longer to optimise than to run
-        yield device
 
 
 def scaled_to_fragments(params, webgpu):

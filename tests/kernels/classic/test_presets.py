@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from tests.kernels.harness import in_chromium, on_lavapipe, random_operation
+from tests.kernels.harness import on_lavapipe, random_operation
 from webgemm.kernels import kernels
 from webgemm.model import Operation
 from webgemm.plans.stages.fitting import fitted_preset
@@ -20,11 +20,6 @@ SHUFFLING = [
     ("intel-texture", {"outputs_m": 8, "threads_m": 1, "threads_n": 4}),
     ("intel-texture", {"outputs_m": 8, "threads_m": 2, "threads_n": 16}),
 ]
-
-
-@pytest.fixture(scope="module")
-def swiftshader(browser, site):
-    return in_chromium(browser.new_page(), site)
 
 
 def assert_presets_right(device, kernel, precisions):
