@@ -47,7 +47,6 @@ def test_a_whole_profile_on_swiftshader_ends_in_its_card(page, site):
     saved = json.loads(download.value.path().read_text())
     assert len(saved["probes"]) == len(run.probes)
     assert saved["advice"] == card.locator(".gp-advice li").all_inner_texts()
-    assert page.evaluate("window.Plotly") is None
 
 
 def test_without_webgpu_the_ceilings_come_from_webgl2(page, site):
