@@ -60,6 +60,12 @@ def sweep(
     beta: float | None = None,
     trans_a: bool = False,
     trans_b: bool = False,
+    batch: int | None = None,
+    bias: bool = False,
+    activation: str | None = None,
+    weights: str | None = None,
+    block: int | None = None,
+    zero_points: bool = False,
     peers: bool = False,
     native: bool = False,
     file: FilePath | None = None,
@@ -109,6 +115,12 @@ def render_kernel(
     beta: float = 0.0,
     trans_a: bool = False,
     trans_b: bool = False,
+    batch: int = 1,
+    bias: bool = False,
+    activation: str = "none",
+    weights: str = "dense",
+    block: int = 32,
+    zero_points: bool = False,
 ) -> str:
     """A kernel's text, as `webgemm shader` prints it. Parameters that are left out take their defaults."""
     op = typed_operation(_shape_text(shape), precision, **_variant(locals()))

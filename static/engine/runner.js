@@ -69,6 +69,8 @@ class RunRecorder {
       Object.assign(this.run, { settings: entry.session.settings, plan: entry.session.settings.plan });
     }
     if (entry.type === "results") this.run.results.push(...entry.results);
+    // The server writes this field only for operations that format 1 cannot describe.
+    if (entry.type === "results" && entry.results.some((result) => "batch" in result)) this.run.format = 2;
     if (entry.type === "probe") this.run.probes.push(entry.probe);
   }
 

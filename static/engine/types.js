@@ -103,7 +103,7 @@
  * @property {string} browser
  *
  * @typedef {object} Run
- * @property {1} format
+ * @property {1 | 2} format
  * @property {string} id
  * @property {string} plan
  * @property {string} created

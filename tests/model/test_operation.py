@@ -1,5 +1,6 @@
 """Every field of an operation passes through every door, and none can be dropped on the way."""
 
+import json
 import uuid
 from dataclasses import replace
 from types import SimpleNamespace
@@ -15,12 +16,14 @@ from webgemm.dumps.writing import csv_dump
 from webgemm.headless.job import make_job
 from webgemm.kernels import find_kernel
 from webgemm.kernels.address import shader_url
-from webgemm.model import Environment, Operation, Problem, Result, Run, Variant, WebGpu
+from webgemm.model import BLAS_FIELDS, Environment, Operation, Problem, Result, Run, Variant, WebGpu
 from webgemm.store.derive import operation_of, operation_row
 from webgemm.web.crowd.queries import BestQuery
 
 PLAIN = Operation(m=64, n=96, k=256)
 CHANGES = [{"alpha": 0.5}, {"beta": -2.0}, {"trans_a": True}, {"trans_b": True}]
+CHANGES += [{"batch": 3}, {"bias": True}, {"activation": "gelu-tanh"}, {"weights": "q6_k"}]
+CHANGES += [{"weights": "q4", "block": 64}, {"weights": "q8", "zero_points": True}]
 each_change = pytest.mark.parametrize("change", CHANGES, ids=str)
 
 
@@ -40,6 +43,7 @@ def test_a_field_survives_files_and_the_database(change, tmp_path):
     (tmp_path / "dump.csv").write_bytes(b"".join(csv_dump([run.model_dump_json().encode()])))
     for again in (webgemm.load_run(tmp_path / "run.json"), *read_runs(tmp_path / "dump.csv")):
         assert again.results[0].operation == op
+        assert again.format == (1 if change.keys() <= set(BLAS_FIELDS) else 2)
     assert operation_of(SimpleNamespace(**operation_row(op))) == op
     assert op.key != PLAIN.key
     assert Problem.of(op).key != Problem.of(PLAIN).key
@@ -55,7 +59,7 @@ def test_a_field_is_a_flag_a_keyword_a_key_and_a_parameter(change, tmp_path, cli
     address = shader_url("naive", {}, op)
     assert client.get(address).text == source
     assert BestQuery(**dict(parse_qsl(urlsplit(address).query))).operation() == op
-    lines = [f"{name} = {value!r}".lower() for name, value in change.items()]
+    lines = [f"{name} = {json.dumps(value)}" for name, value in change.items()]
     (tmp_path / "sweep.toml").write_text("\n".join([f'shapes = ["{op.shape}"]', *lines]))
     assert make_job({}, flags=[], file=tmp_path / "sweep.toml").settings.operations([]) == [op]
 
@@ -103,3 +107,39 @@ def test_a_result_is_still_flat_in_json_and_in_python():
     with pytest.raises(ValidationError) as refusal:
         Result(**result.model_dump() | {"m": 0})
     assert refusal.value.errors()[0]["loc"] == ("m",)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"block": 64}, "are for weights q4 and q8, not dense"),
+        ({"weights": "q4_0", "zero_points": True}, "are for weights q4 and q8, not q4_0"),
+        ({"weights": "q4", "block": 48}, "unknown block"),
+        ({"weights": "q4", "trans_b": True}, "always stored N by K"),
+        ({"weights": "q4k"}, "did you mean q4_k"),
+        ({"weights": "q4_k", "k": 96}, "multiple of 256, not 96"),
+        ({"precision": "i8"}, "needs quantised weights"),
+        ({"precision": "f32split", "weights": "q8"}, "needs dense weights"),
+        ({"batch": 2**16}, "at most"),
+    ],
+)
+def test_fields_that_do_not_go_together_are_named(change, cause):
+    with pytest.raises(ValidationError, match=cause):
+        PLAIN.but(**change)
+
+
+def test_quantised_tensors_are_as_their_files_store_them():
+    op = Operation(m=1, n=16, k=70, weights="Q4", block="32", zero_points=True, precision="f16", batch=2)
+    sizes = {name: tensor.bytes for name, tensor in op.tensors().items()}
+    assert sizes == {"a": 288, "b": 2 * 16 * 48, "scales": 2 * 16 * 6, "zero_points": 2 * 16 * 2, "c": 64}
+    assert Operation(m=1, n=8, k=512, weights="q6_k").weight_bytes == 8 * 2 * 210
+
+
+def test_a_format_1_file_may_use_a_later_field_s_name_for_a_note():
+    result = result_of(PLAIN).model_dump(mode="json") | {"batch": "nightly", "block": 7}
+    document = {"id": str(uuid.uuid4()), "plan": "tune", "environment": {}, "results": [result]}
+    run = Run(format=1, **document)
+    assert (run.format, run.results[0].operation) == (1, PLAIN)
+    assert run.model_dump(mode="json")["results"] == [result]
+    with pytest.raises(ValidationError, match="batch"):
+        Run(format=2, **document)

@@ -13,7 +13,7 @@ from webgemm.advice.evidence import FACTOR_DISTANCE, TRANSPOSE_DISTANCE, is_susp
 from webgemm.dumps.writing import LICENCE_URL
 from webgemm.gpus.renderers import exported_rules
 from webgemm.kernels.declaration import Setting
-from webgemm.model import CORE_LIMITS, PRECISIONS, Environment, Operation, Precision, WebGpu
+from webgemm.model import CORE_LIMITS, FLOAT_PRECISIONS, Environment, Operation, Precision, WebGpu
 from webgemm.store import Store
 from webgemm.store.derive import identity_of, operation_of
 from webgemm.store.schema import OPERATION_COLUMNS, faults, summaries
@@ -124,7 +124,7 @@ def offline_table(store: Store) -> dict[str, Any]:
                 groups[name].append(cell)
 
     defaults = {}
-    for precision in PRECISIONS:
+    for precision in FLOAT_PRECISIONS:
         op = _typical(precision)
         runnable = (s for s in default_settings("webgpu", op) if s[0].obstacle(s[1], op, _CORE) is None)
         keys = filter(None, (setting_key(*setting) for setting in runnable))

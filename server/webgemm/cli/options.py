@@ -26,9 +26,11 @@ RequireHardware = Annotated[
 def _flag(name: str, field: FieldInfo) -> inspect.Parameter:
     switch = field.annotation is bool
     # The model judges a choice, so that every door refuses a wrong one in the same words.
-    kind: Any = str if get_args(field.annotation) else field.annotation
+    choices = ", ".join(map(str, get_args(field.annotation)))
+    kind: Any = str if choices else field.annotation
+    about = f"{field.description} One of: {choices}." if choices else field.description
     usual = not switch and str(field.default).removesuffix(".0")
-    option = typer.Option(f"--{name.replace('_', '-')}", help=field.description, show_default=usual)
+    option = typer.Option(f"--{name.replace('_', '-')}", help=about, show_default=usual)
     annotation = Annotated[kind | None, option]
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
 

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from webgemm.errors import InputError, explain
 from webgemm.headless.job import Job
-from webgemm.model import FORMAT, Run
+from webgemm.model import Run
 
 Entry = dict[str, Any]
 
@@ -132,7 +132,7 @@ def _run_of(entries: list[Entry]) -> Run:
     return Run.model_validate(
         {
             **start,
-            "format": FORMAT,
+            "format": 1,  # raised by a result that needs it
             "plan": settings["plan"],
             "settings": settings,
             "results": [result for e in entries if e["type"] == "results" for result in e["results"]],

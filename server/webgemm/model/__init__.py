@@ -1,15 +1,7 @@
 """The types that every other layer shares."""
 
 from webgemm.model.environment import CORE_LIMITS, Environment, MatrixConfig, WebGl, WebGpu
-from webgemm.model.operation import (
-    BLAS_FIELDS,
-    OPERATION_FIELDS,
-    PRECISIONS,
-    Operation,
-    Precision,
-    Shape,
-    Variant,
-)
+from webgemm.model.operation import FLOAT_PRECISIONS, OPERATION_FIELDS, PRECISIONS, Operation, Precision
 from webgemm.model.program import (
     ComputePass,
     DrawPass,
@@ -23,12 +15,17 @@ from webgemm.model.program import (
 )
 from webgemm.model.result import METHOD_VERSION, NATIVE, RIVALS, Api, Params, Result, Status, Value
 from webgemm.model.run import FORMAT, Probe, Run
+from webgemm.model.shape import Shape
 from webgemm.model.tensors import Tensor
+from webgemm.model.variant import ALL_FIELDS, BLAS_FIELDS, FUSED_FIELDS, Variant
 
 __all__ = [
+    "ALL_FIELDS",
     "BLAS_FIELDS",
     "CORE_LIMITS",
+    "FLOAT_PRECISIONS",
     "FORMAT",
+    "FUSED_FIELDS",
     "METHOD_VERSION",
     "NATIVE",
     "OPERATION_FIELDS",

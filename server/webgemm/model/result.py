@@ -20,7 +20,7 @@ from pydantic_core import CoreSchema
 
 from webgemm.model.environment import Name, Text
 from webgemm.model.keeping import Note, Open
-from webgemm.model.operation import OPERATION_FIELDS, Operation
+from webgemm.model.operation import FORMAT_2_FIELDS, OPERATION_FIELDS, Operation
 from webgemm.stats import median_interval
 
 METHOD_VERSION = 1
@@ -101,7 +101,10 @@ class Result(Open):
     def _to_flat(self, dump: SerializerFunctionWrapHandler, info: SerializationInfo):  # type: ignore[no-untyped-def]
         # A return type would take the place of the fields in the JSON schema.
         chosen: dict[str, Any] = {name: getattr(info, name) for name in _DUMP_OPTIONS}
-        return {**self.operation.model_dump(**chosen), **dump(self)}
+        flat = self.operation.model_dump(**chosen)
+        if self.operation.run_format == 1:
+            flat = {name: value for name, value in flat.items() if name not in FORMAT_2_FIELDS}
+        return {**flat, **dump(self)}
 
     @classmethod
     def __get_pydantic_json_schema__(

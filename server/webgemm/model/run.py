@@ -1,16 +1,29 @@
 """The run file, which the page, the sweep, the upload and the dump all use."""
 
-from typing import Any
+from contextlib import suppress
+from typing import Any, Self
 from uuid import UUID
 
-from pydantic import Field, StrictBool, StrictFloat, StrictStr, field_validator
+from pydantic import (
+    Field,
+    StrictBool,
+    StrictFloat,
+    StrictStr,
+    ValidationError,
+    ValidationInfo,
+    ValidatorFunctionWrapHandler,
+    field_serializer,
+    field_validator,
+    model_validator,
+)
 
 from webgemm.model.environment import Environment, Name
 from webgemm.model.keeping import Note, Open
-from webgemm.model.operation import Operation
+from webgemm.model.operation import FORMAT_2_FIELDS, Operation
 from webgemm.model.result import Api, Finite, Result, StoredParams
 
-FORMAT = 1
+FORMAT = 2
+"""The newest. A run is written in the oldest format that can describe its operations."""
 MAX_RESULTS = 20_000
 MAX_PROBES = 5_000
 
@@ -34,6 +47,17 @@ class Probe(Open):
     spent_s: Note[StrictFloat] = None
 
 
+def _without_later_fields(fields: Any) -> tuple[Any, dict[str, Any]]:
+    """A result's fields, and those of them that are no part of its operation after all."""
+    if not isinstance(fields, dict):
+        return fields, {}
+    with suppress(ValidationError):
+        Operation.model_validate(fields)
+        return fields, {}
+    rest = dict(fields)
+    return rest, {name: rest.pop(name) for name in FORMAT_2_FIELDS if name in rest}
+
+
 class Run(Open):
     format: int
     id: UUID
@@ -52,9 +76,35 @@ class Run(Open):
     def _known_format(cls, value: Any) -> Any:
         if isinstance(value, int) and value > FORMAT:
             raise ValueError(f"{value} is newer than this webgemm reads ({FORMAT}); upgrade webgemm")
-        if value != FORMAT:
-            raise ValueError(f"must be {FORMAT}")
+        if value not in range(1, FORMAT + 1):
+            raise ValueError(f"must be from 1 to {FORMAT}")
         return value
+
+    @field_validator("results", mode="wrap")
+    @classmethod
+    def _as_format_1_meant(
+        cls, value: Any, validate: ValidatorFunctionWrapHandler, info: ValidationInfo
+    ) -> Any:
+        """A format 1 file may use the later fields' names for notes of its own."""
+        try:
+            return validate(value)
+        except ValidationError:
+            if info.data.get("format") != 1 or not isinstance(value, list):
+                raise
+        parts = list(map(_without_later_fields, value))
+        results = validate([fields for fields, _ in parts])
+        for result, (_, notes) in zip(results, parts, strict=True):
+            result.model_extra.update(notes)
+        return results
+
+    @model_validator(mode="after")
+    def _format_suits_the_results(self) -> Self:
+        self.format = self._format_needed(self.format)
+        return self
+
+    @field_serializer("format")
+    def _format_needed(self, given: int) -> int:
+        return max([given, *(result.operation.run_format for result in self.results)])
 
     def operations(self) -> list[Operation]:
         """The operations that have a published figure, in the order they were measured."""

@@ -30,10 +30,23 @@ class Format:
 F32 = Format("f32", 1, 4)
 F16 = Format("f16", 1, 2)
 
+GGUF_FORMATS = {
+    name: Format(name, values, size)
+    for name, values, size in (("q4_0", 32, 18), ("q8_0", 32, 34), ("q4_k", 256, 144), ("q6_k", 256, 210))
+}
+"""Each block holds its own scales."""
+
+NBITS = {"q4": 4, "q8": 8}
+"""ONNX Runtime's MatMulNBits, whose scales and zero points are tensors of their own: the bits of a code."""
+
+
+def packed_codes(name: str, values: int, bits: int) -> Format:
+    return Format(name, values, values * bits // 8)
+
 
 @dataclass(frozen=True)
 class Tensor:
-    """`rows` by `columns` as stored, row-major. An `update` is read as well as written."""
+    """`matrices` of `rows` by `columns` as stored, row-major and end to end. An `update` is also read."""
 
     name: str
     role: Literal["input", "output", "update"]
@@ -42,8 +55,12 @@ class Tensor:
     format: Format
     transposed: bool = False
     """Whether the product takes its transpose."""
+    matrices: int = 1
     bytes: int = field(init=False)
 
+    @property
+    def matrix_bytes(self) -> int:
+        return self.rows * self.format.row_bytes(self.columns)
+
     def __post_init__(self) -> None:
-        size = self.rows * self.format.row_bytes(self.columns)
-        object.__setattr__(self, "bytes", round_up(size, BUFFER_ALIGNMENT))
+        object.__setattr__(self, "bytes", round_up(self.matrices * self.matrix_bytes, BUFFER_ALIGNMENT))

@@ -1,9 +1,9 @@
 """What a person asks for: the same settings come from the page's form and from the command line."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from webgemm.errors import InputError, choose, explain
 from webgemm.kernels import kernels
@@ -74,6 +74,16 @@ class RunSettings(Variant):
     @classmethod
     def _known_kernels(cls, value: list[str]) -> list[str]:
         return list(dict.fromkeys(choose("kernel", name, [*kernels(), *RIVALS]) for name in value))
+
+    @model_validator(mode="after")
+    def _operations_exist(self) -> Self:
+        self.operations([self.any_shape])
+        return self
+
+    @property
+    def any_shape(self) -> Shape:
+        """Stands in where the size is yet to be chosen."""
+        return Shape.cube(self.depth_multiple)
 
     def operation(self, shape: Shape, precision: Precision) -> Operation:
         return Operation.of(shape, precision, **self.variant)

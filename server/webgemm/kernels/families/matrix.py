@@ -6,7 +6,7 @@ from webgemm.kernels.blueprint import ComputeBlueprint, Dispatch
 from webgemm.kernels.declaration import Constraint, Kernel, Param, Setting
 from webgemm.kernels.families.matrix_layout import WORD_BYTES, Layout, Side
 from webgemm.kernels.operands import Operand, Passes, operands
-from webgemm.model import PRECISIONS, Environment, MatrixConfig, Operation, Params
+from webgemm.model import FLOAT_PRECISIONS, Environment, MatrixConfig, Operation, Params
 from webgemm.model.operation import ARITHMETIC
 from webgemm.model.tensors import F16
 
@@ -155,7 +155,7 @@ KERNELS = [
         api="webgpu",
         version=1,
         summary="Subgroup matrices (tensor cores). Chromium offers them only behind a flag.",
-        precisions=PRECISIONS,
+        precisions=FLOAT_PRECISIONS,
         blueprint=_blueprint,
         params=_PARAMS,
         constraints=_CONSTRAINTS,

@@ -3,7 +3,7 @@
 from webgemm.kernels.blueprint import ComputeBlueprint, Dispatch
 from webgemm.kernels.declaration import Kernel, Setting
 from webgemm.kernels.operands import operands
-from webgemm.model import PRECISIONS, Operation
+from webgemm.model import FLOAT_PRECISIONS, Operation
 from webgemm.model.tensors import ceil_div
 
 _COLUMNS, _ROWS = 16, 8
@@ -27,7 +27,7 @@ KERNELS = [
         api="webgpu",
         version=1,
         summary="One output a thread, read straight from storage.",
-        precisions=PRECISIONS,
+        precisions=FLOAT_PRECISIONS,
         blueprint=_blueprint,
         role="baseline",
     )

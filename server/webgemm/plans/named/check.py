@@ -1,6 +1,8 @@
 """Correctness only: every kernel's presets, with no timing."""
 
-from webgemm.model import PRECISIONS, Operation, Shape
+from webgemm.model import Operation, Shape
+from webgemm.model.operation import precisions_for
+from webgemm.model.tensors import round_up
 from webgemm.plans.protocol import Entry
 from webgemm.plans.stages.fitting import fitted_preset
 from webgemm.plans.stages.rivals import rivals_in
@@ -8,6 +10,10 @@ from webgemm.plans.stages.trials import Context, Plan, Stage, each_once
 
 # More than one tile of any preset each way, with a ragged edge on all three sides.
 _SHAPE = Shape(m=131, n=133, k=71)
+
+
+def _shape(ctx: Context) -> Shape:
+    return _SHAPE.model_copy(update={"k": round_up(_SHAPE.k, ctx.settings.depth_multiple)})
 
 
 def _entries(ctx: Context, op: Operation) -> list[Entry]:
@@ -30,7 +36,9 @@ def _entries(ctx: Context, op: Operation) -> list[Entry]:
 
 
 def _stages(ctx: Context) -> Stage[None]:
-    work = {op: _entries(ctx, op) for op in ctx.settings.operations([_SHAPE], PRECISIONS)}
+    work = {
+        op: _entries(ctx, op) for op in ctx.settings.operations([_shape(ctx)], precisions_for(ctx.settings))
+    }
     progress = len(ctx.history) / max(1, sum(map(len, work.values())))
     for op, entries in work.items():
         yield from each_once(

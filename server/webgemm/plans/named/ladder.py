@@ -1,7 +1,7 @@
 """The classic table: every kernel of `plans.ladder_rows`, timed side by side at one size."""
 
 from webgemm.kernels import kernels
-from webgemm.model import PRECISIONS, Operation
+from webgemm.model import FLOAT_PRECISIONS, Operation
 from webgemm.peers.cache import Cache
 from webgemm.peers.rivals import RIVALS_BY_NAME, Rival
 from webgemm.plans.ladder_rows import LADDER, TUNED, Listing
@@ -50,7 +50,7 @@ def _stages(ctx: Context) -> Stage[None]:
     device = ctx.environment.device(api)
     patience = {} if device and device.software else {"long_enough_ms": _SLOW_BASELINE_MS}
     shapes = ctx.settings.shapes or [(yield from suitable_shape(ctx, api, _PUBLISHED_SIZE, **patience))]
-    for op in ctx.settings.operations(shapes, PRECISIONS):
+    for op in ctx.settings.operations(shapes, FLOAT_PRECISIONS):
         yield from _table(ctx, op)
 
 

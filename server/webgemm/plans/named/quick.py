@@ -2,7 +2,7 @@
 
 from webgemm.kernels import kernels
 from webgemm.kernels.families.tiled_starts import PANEL
-from webgemm.model import Precision, Shape
+from webgemm.model import Precision
 from webgemm.plans.protocol import Entry
 from webgemm.plans.stages.contest import Contest
 from webgemm.plans.stages.probing import ceilings
@@ -23,7 +23,7 @@ def _panel() -> list[Entry]:
 def _events(ctx: Context) -> list[Event]:
     """Each API and precision that has a kernel to run. The product's size is yet to be chosen."""
     events = [
-        (api, ctx.settings.operation(Shape.cube(1), precision))
+        (api, ctx.settings.operation(ctx.settings.any_shape, precision))
         for api in _WEIGHTS
         for precision in ctx.settings.precisions or _DEFAULT_PRECISIONS[api]
     ]

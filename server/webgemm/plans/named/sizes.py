@@ -52,14 +52,18 @@ def _curves(ctx: Context, shapes: Sequence[Shape], precision: Precision) -> Stag
         ms_per_flop = {outcome.kernel: outcome.ms / op.flops for outcome in outcomes if outcome.ms}
 
 
+def _shapes(ctx: Context) -> list[Shape]:
+    usual = [Shape.cube(size) for size in _SIZES if size % ctx.settings.depth_multiple == 0]
+    return sorted(ctx.settings.shapes or usual, key=lambda shape: shape.flops)
+
+
 def _stages(ctx: Context) -> Stage[None]:
-    shapes = sorted(ctx.settings.shapes or map(Shape.cube, _SIZES), key=lambda shape: shape.flops)
     for precision in ctx.settings.precisions or ["f32"]:
-        yield from _curves(ctx, shapes, precision)
+        yield from _curves(ctx, _shapes(ctx), precision)
 
 
 def _seconds(ctx: Context) -> float:
-    points = len(ctx.settings.operations([Shape.cube(size) for size in _SIZES]))
+    points = len(ctx.settings.operations(_shapes(ctx)))
     return points * (_search_seconds(ctx) + _FINALS_S)
 
 

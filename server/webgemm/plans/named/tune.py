@@ -41,7 +41,7 @@ def _contests(ctx: Context, ops: Sequence[Operation], budget_s: float) -> Stage[
 
 def _tune(ctx: Context) -> Stage[None]:
     shapes = ctx.settings.shapes
-    if not shapes and (apis := _apis(ctx, ctx.settings.operations([Shape.cube(1)])[0])):
+    if not shapes and (apis := _apis(ctx, ctx.settings.operations([ctx.settings.any_shape])[0])):
         shapes = [(yield from suitable_shape(ctx, apis[0]))]
     yield from _contests(ctx, ctx.settings.operations(shapes), _TUNE_BUDGET_S)
 
@@ -51,8 +51,17 @@ def _workloads(ctx: Context) -> list[Operation]:
 
     def products(shapes: Sequence[str], **changes: object) -> list[Operation]:
         precisions = settings.precisions or ["f32"]
-        ops = [settings.operation(Shape.parse(shape), p) for shape in shapes for p in precisions]
-        return [op.but(**changes) for op in ops]
+        ops = [
+            settings.operation(Shape.parse(shape), p)
+            for shape in shapes
+            if not Shape.parse(shape).k % settings.depth_multiple
+            for p in precisions
+        ]
+        # Quantised weights have a layout of their own.
+        kept = {
+            name: value for name, value in changes.items() if not (settings.quantised and name == "trans_b")
+        }
+        return [op.but(**kept) for op in ops]
 
     ops = products(_PLAIN) + ([] if settings.precisions else products(_PLAIN[:1], precision="f16"))
     ops += products(_CHOLESKY_UPDATES, alpha=-1.0, beta=1.0, trans_a=False, trans_b=True)
@@ -71,7 +80,9 @@ PLANS = [
         "tune",
         "Search for the fastest kernel, within a budget of time.",
         _tune,
-        lambda ctx: len(ctx.settings.operations([Shape.cube(1)])) * (ctx.settings.budget or _TUNE_BUDGET_S),
+        lambda ctx: (
+            len(ctx.settings.operations([ctx.settings.any_shape])) * (ctx.settings.budget or _TUNE_BUDGET_S)
+        ),
     ),
     Plan(
         "shapes",

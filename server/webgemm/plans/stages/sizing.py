@@ -16,8 +16,9 @@ def suitable_shape(
     baseline = next(k for k in kernels().values() if k.api == api and k.role == "baseline")
     candidate = Candidate(kernel=baseline.name, params=baseline.defaults)
     precisions: list[Precision] = ["f32", "f16"]
-    shape = Shape.cube(_SIZES[0])
-    for size in _SIZES:
+    sizes = [size for size in _SIZES if size % ctx.settings.depth_multiple == 0]
+    shape = Shape.cube(sizes[0])
+    for size in sizes:
         ops = (ctx.settings.operation(Shape.cube(size), precision) for precision in precisions)
         op = next((op for op in ops if ctx.can_run(candidate, op)), None)
         if op is None:

@@ -9,7 +9,8 @@ from typing import Any
 
 from webgemm.dumps.writing import as_text_cell
 from webgemm.errors import choose
-from webgemm.model import Operation, Result, Run, Status
+from webgemm.model import Result, Run, Status
+from webgemm.model.operation import FORMAT_2_FIELDS, OPERATION_FIELDS
 from webgemm.reports.compare.pairing import by_family, fastest
 from webgemm.reports.devices import API_NAMES, device_lines, device_name
 from webgemm.reports.run.summary import summarise
@@ -17,7 +18,15 @@ from webgemm.reports.tables import Table, markdown
 from webgemm.reports.wording import assignments, figure
 
 _CSV_FIELDS = (
-    *("kernel", "label", "api", *Operation.model_fields, "status", "final", "stage"),
+    *(
+        "kernel",
+        "label",
+        "api",
+        *(name for name in OPERATION_FIELDS if name not in FORMAT_2_FIELDS),
+        "status",
+        "final",
+        "stage",
+    ),
     *("gflops", "gflops_low", "gflops_high", "median_ms", "error", "timer", "reason", "shader_hash"),
 )
 _T4_INVALIDITY: dict[Status, str] = {
@@ -52,12 +61,13 @@ def _csv(run: Run) -> str:
 
     params = list(dict.fromkeys(name for result in run.results for name in result.params))
     devices = {api: device_name(run.environment, api) for api in API_NAMES}
+    columns = (*_CSV_FIELDS, *FORMAT_2_FIELDS * (run.format > 1))
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\r\n")
-    writer.writerow(["run_id", "gpu", *_CSV_FIELDS, "samples_ms", *(f"param_{name}" for name in params)])
+    writer.writerow(["run_id", "gpu", *columns, "samples_ms", *(f"param_{name}" for name in params)])
     for result in run.results:
         device = devices.get(result.api) or result.device or ""
-        fields = [getattr(result, name) for name in _CSV_FIELDS]
+        fields = [getattr(result, name) for name in columns]
         samples = " ".join(map(str, result.samples_ms))
         writer.writerow(map(cell, [str(run.id), device, *fields, samples, *map(result.params.get, params)]))
     return text.getvalue()
@@ -138,7 +148,11 @@ def _t4(run: Run) -> str:
         ]
         return {
             "timestamp": run.created or "",
-            "configuration": {**result.params, "kernel": result.kernel, **result.operation.model_dump()},
+            "configuration": {
+                **result.params,
+                "kernel": result.kernel,
+                **result.model_dump(include={*OPERATION_FIELDS}),
+            },
             "times": {"runtimes": result.samples_ms},
             "invalidity": _T4_INVALIDITY[result.status],
             "correctness": int(result.status == "ok"),

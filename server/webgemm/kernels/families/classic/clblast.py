@@ -5,7 +5,7 @@ from webgemm.kernels.declaration import Constraint, Kernel, Param, Setting
 from webgemm.kernels.families.classic.clblast_line import KERNEL_OF_FORM, NAMES_OF_FORM, read_clblast_line
 from webgemm.kernels.families.classic.starts import by_vendor
 from webgemm.kernels.families.classic.tiling import Tiling, from_buffers, workgroup_limits
-from webgemm.model import PRECISIONS, Operation, Params
+from webgemm.model import FLOAT_PRECISIONS, Operation, Params
 from webgemm.model.tensors import round_up
 
 _CREDIT = "Cedric Nugteren's CLBlast, after Matsumoto, Nakasato and Sedukhin"
@@ -74,7 +74,7 @@ KERNELS = [
         api="webgpu",
         version=1,
         summary="CLBlast's GEMMK=0: register blocks of vectors, with A and B each staged or not.",
-        precisions=PRECISIONS,
+        precisions=FLOAT_PRECISIONS,
         blueprint=_first_form,
         params=_params(
             0,
@@ -127,7 +127,7 @@ KERNELS = [
         api="webgpu",
         version=1,
         summary="CLBlast's GEMMK=1: registers only, with blocks of both A and B several values of K deep.",
-        precisions=PRECISIONS,
+        precisions=FLOAT_PRECISIONS,
         blueprint=lambda p, op: from_buffers(op, _tiling(p), "11_registers_only", a_along_k=True),
         params=_params(
             1,

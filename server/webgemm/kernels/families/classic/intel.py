@@ -10,7 +10,7 @@ from webgemm.kernels.families.classic.tiling import (
     to_textures,
     workgroup_limits,
 )
-from webgemm.model import PRECISIONS, Operation, Params
+from webgemm.model import FLOAT_PRECISIONS, Operation, Params
 
 _CREDIT = "Intel's SGEMM samples for OpenCL"
 _ROWS = "rows of C a thread computes"
@@ -128,7 +128,7 @@ KERNELS = [
         api="webgpu",
         version=1,
         summary="After Intel's block-read kernels: A and B come from textures, and lanes broadcast A.",
-        precisions=PRECISIONS,
+        precisions=FLOAT_PRECISIONS,
         blueprint=_texture,
         params=(
             Param("outputs_m", (4, 8, 16, 32), 32, _ROWS),
