@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field, ValidationError
 from webgemm.errors import InputError, choose, explain
 from webgemm.headless.browser import default_flags
 from webgemm.headless.sweepfile import JOB_KEYS, deal, read_shard, read_sweep_file
-from webgemm.kernels import find_kernel
+from webgemm.kernels import find_kernel, kernels
 from webgemm.model import RIVALS, Run
 from webgemm.model.files import load_run
 from webgemm.plans.like import settings_like
@@ -40,7 +40,9 @@ def _listed(
     options: dict[str, Any], grid: list[Entry], only: Sequence[str]
 ) -> tuple[RunSettings, list[Entry]]:
     """A kernel that is named, but has no grid of its own, runs with its defaults."""
-    settings = RunSettings.model_validate({"plan": "grid" if grid else "quick", **options})
+    settings = RunSettings.model_validate({"plan": "grid" if grid else "quick", **options}).named_from(
+        kernels()
+    )
     plan = plans()[choose("plan", settings.plan, plans())]
     if not plan.needs_entries:
         if grid:
@@ -84,7 +86,7 @@ def make_job(
                     f"--like takes what to measure from the run; drop --{fixed[0].replace('_', '-')}"
                 )
             base, origin = (like, "the run") if isinstance(like, Run) else (load_run(like), like)
-            settings = settings_like(base, origin, RunSettings.model_validate(options))
+            settings = settings_like(base, origin, RunSettings.model_validate(options).named_from(kernels()))
             entries = settings.entries
             if options.get("peers") and not settings.peers:
                 raise InputError(f"--like adds no kernels, and {origin} has no rival's figure; drop --peers")

@@ -63,6 +63,12 @@ class Kernel:
     credit: str = ""
     implements: tuple[str, ...] = BLAS_FIELDS
     """The fields of a variant that its shaders heed. It refuses an operation that uses any other."""
+    fingerprint: str | None = None
+    """A user's kernel has one, which changes with any edit to its manifest or its shader."""
+
+    @property
+    def own(self) -> bool:
+        return self.fingerprint is not None
 
     @cached_property
     def space(self) -> dict[str, tuple[Value, ...]]:

@@ -6,7 +6,7 @@ from functools import cache
 
 from webgemm.discovery import declared
 from webgemm.errors import InputError, choose
-from webgemm.kernels import catalogue_version
+from webgemm.kernels import Catalogue, kernels
 from webgemm.model import Environment
 from webgemm.model.run import MAX_RESULTS
 from webgemm.plans.protocol import MAX_KNOWN_WINNERS, Candidate, PlanReply, PlanRequest, RunSettings, Session
@@ -23,36 +23,39 @@ def plans() -> Mapping[str, Plan]:
     return {plan.name: plan for plan in sorted(found, key=lambda plan: plan.name != "quick")}
 
 
-def checked(settings: RunSettings) -> RunSettings:
-    """The settings with the plan's name as it is declared, or an InputError."""
+def checked(settings: RunSettings, catalogue: Catalogue | None = None) -> RunSettings:
+    """The settings with each name as it is declared, or an InputError."""
     plan = plans()[choose("plan", settings.plan, plans())]
     if plan.needs_entries and not settings.entries:
         raise InputError(f"plan {plan.name} needs a list of kernel settings to time")
     each = max(1, len(settings.operations([])))
     if sum(1 if entry.operation else each for entry in settings.entries) > _MOST_ENTRIES:
         raise InputError(f"a run may list at most {_MOST_ENTRIES:,} trials; split it into shards")
-    return settings.model_copy(update={"plan": plan.name})
+    return settings.named_from(catalogue or kernels()).model_copy(update={"plan": plan.name})
 
 
-def _open_session(request: PlanRequest, known_winners: KnownWinners) -> Session:
-    settings = checked(request.settings)
+def _open_session(request: PlanRequest, known_winners: KnownWinners, catalogue: Catalogue) -> Session:
+    settings = checked(request.settings, catalogue)
     seed = secrets.randbelow(2**31) if settings.seed is None else settings.seed
     return Session(
         settings=settings.model_copy(update={"seed": seed}),
         seed=seed,
-        catalogue=catalogue_version(),
+        catalogue=catalogue.version,
         known_winners=list(known_winners(request.environment, settings))[:MAX_KNOWN_WINNERS],
     )
 
 
 def next_step(
-    request: PlanRequest, known_winners: KnownWinners = lambda environment, settings: ()
+    request: PlanRequest,
+    known_winners: KnownWinners = lambda environment, settings: (),
+    catalogue: Catalogue | None = None,
 ) -> PlanReply:
-    session = request.session or _open_session(request, known_winners)
-    if session.catalogue != catalogue_version():
+    catalogue = catalogue or kernels()
+    session = request.session or _open_session(request, known_winners, catalogue)
+    if session.catalogue != catalogue.version:
         raise InputError("the server's kernels have changed since this run began; start a new run")
-    ctx = Context(session, request.environment, request.history, request.probes, request.queued)
-    plan = plans()[checked(session.settings).plan]
+    ctx = Context(session, request.environment, request.history, request.probes, request.queued, catalogue)
+    plan = plans()[checked(session.settings, catalogue).plan]
     step = next(plan.stages(ctx), None)
     if step is None:
         return PlanReply(session=session, step=None, progress=1)

@@ -6,7 +6,7 @@ from typing import Any, Self
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from webgemm.errors import InputError, choose, explain
-from webgemm.kernels import kernels
+from webgemm.kernels import Catalogue
 from webgemm.model import RIVALS, Operation, Params, Precision, Shape, Variant
 from webgemm.model.environment import Name
 from webgemm.model.operation import read_precision
@@ -70,11 +70,6 @@ class RunSettings(Variant):
     def _each_shape_once(cls, value: list[Shape]) -> list[Shape]:
         return list(dict.fromkeys(value))
 
-    @field_validator("kernels")
-    @classmethod
-    def _known_kernels(cls, value: list[str]) -> list[str]:
-        return list(dict.fromkeys(choose("kernel", name, [*kernels(), *RIVALS]) for name in value))
-
     @model_validator(mode="after")
     def _operations_exist(self) -> Self:
         self.operations([self.any_shape])
@@ -93,6 +88,11 @@ class RunSettings(Variant):
     ) -> list[Operation]:
         """The operations asked for; the arguments stand in for shapes or precisions that were not given."""
         return [self.operation(s, p) for s in self.shapes or shapes for p in self.precisions or precisions]
+
+    def named_from(self, catalogue: Catalogue) -> Self:
+        """With each kernel's name as it is declared, or an InputError."""
+        names = (choose("kernel", name, [*catalogue, *RIVALS]) for name in self.kernels)
+        return self.model_copy(update={"kernels": list(dict.fromkeys(names))})
 
     def allows(self, kernel: str) -> bool:
         return not self.kernels or kernel in self.kernels

@@ -3,7 +3,6 @@
 from collections import defaultdict
 
 from webgemm.errors import InputError
-from webgemm.kernels import kernels
 from webgemm.model import Operation
 from webgemm.peers.rivals import RIVALS_BY_NAME
 from webgemm.plans.protocol import Candidate, Entry
@@ -47,7 +46,7 @@ def _grid(ctx: Context) -> Stage[None]:
             label=f"Grid at {op}",
             progress=progress,
         )
-        names = dict.fromkeys(outcome.kernel for outcome in screened if outcome.kernel in kernels())
+        names = dict.fromkeys(outcome.kernel for outcome in screened if outcome.kernel in ctx.catalogue)
         field: list[Candidate] = [
             o for name in names for o in finalists([s for s in screened if s.kernel == name])
         ]
@@ -63,8 +62,8 @@ def _grid(ctx: Context) -> Stage[None]:
         )
 
 
-def _api_of(entry: Entry) -> str:
-    known = kernels().get(entry.kernel) or RIVALS_BY_NAME.get(entry.kernel)
+def _api_of(ctx: Context, entry: Entry) -> str:
+    known = ctx.catalogue.get(entry.kernel) or RIVALS_BY_NAME.get(entry.kernel)
     return known.api if known else "webgpu"
 
 
@@ -72,8 +71,8 @@ def _retime(ctx: Context) -> Stage[None]:
     work = _by_operation(ctx)
     for op, entries in work.items():
         # Each API has its own finals, as in a contest, so that a rival changes only its own API's timer.
-        for api in dict.fromkeys(map(_api_of, entries)):
-            field = [entry for entry in entries if _api_of(entry) == api]
+        for api in dict.fromkeys(_api_of(ctx, entry) for entry in entries):
+            field = [entry for entry in entries if _api_of(ctx, entry) == api]
             for first in range(0, len(field), _LARGEST_FIELD):
                 yield from each_once(
                     ctx, field[first : first + _LARGEST_FIELD], op, part=f"{op.key} {api}", stage="final",

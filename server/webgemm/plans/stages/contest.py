@@ -1,11 +1,13 @@
 """One operation on one API, within a budget: screen candidates, then re-time the finalists."""
 
+import math
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import chain, islice, zip_longest
 
-from webgemm.kernels import Kernel, kernels
+from webgemm.kernels import Kernel
 from webgemm.model import Environment, Operation, Params, WebGpu
 from webgemm.plans.protocol import Candidate, Entry, Outcome, Step
 from webgemm.plans.stages.rivals import best_setup, rivals_in
@@ -70,7 +72,12 @@ class Contest:
 
     @cached_property
     def _families(self) -> list[Kernel]:
-        return self.ctx.families(self.op, self.api)
+        """A user's kernel takes part only where it is named."""
+        return [k for k in self.ctx.families(self.op, self.api) if self.ctx.settings.kernels or not k.own]
+
+    @cached_property
+    def _compares_kernels(self) -> bool:
+        return any(kernel.own for kernel in self._families)
 
     @cached_property
     def _screened(self) -> list[Outcome]:
@@ -95,12 +102,24 @@ class Contest:
         promoted = {"classic": "contender"} if self.ctx.settings.kernels else {}
         return _in_turn([self._starts_of(k) for k in self._families if promoted.get(k.role, k.role) == role])
 
+    def _line_of(self, candidate: Candidate) -> str | None:
+        """A user's kernel has a line to itself, and the built-in ones share one. Each gets a figure."""
+        kernel = self.ctx.catalogue.get(candidate.kernel)
+        return kernel.name if kernel and kernel.own else None
+
+    @cached_property
+    def _lines(self) -> defaultdict[str | None, list[Outcome]]:
+        lines = defaultdict(list)
+        for outcome in self._screened:
+            lines[self._line_of(outcome)].append(outcome)
+        return lines
+
     def _finalists(self) -> list[Outcome]:
         fixed = fastest_first(self.ctx.outcomes(self.part, "baseline"))
         # Most callers of /api/best have only core WebGPU, so the best setting for them is published too.
         core = replace(self.ctx, environment=Environment(webgpu=WebGpu()))
         portable = islice((o for o in fastest_first(self._screened) if core.can_run(o, self.op)), 1)
-        field = finalists(self._screened)
+        field = [outcome for line in self._lines.values() for outcome in finalists(line)]
         return [*field, *(o for o in portable if o not in field), *fixed]
 
     def _screening_time_left(self) -> float:
@@ -111,15 +130,23 @@ class Contest:
         return self.budget_s - spent(before_finals) - finals - typical_trial
 
     def _climb(self, count: int) -> list[Candidate]:
-        """Proposals from the leading family, and now and then from one that is close behind."""
+        """Proposals from the leading family, and now and then from one that is close behind.
+
+        Beside a user's kernel every family has an equal share of the time, however far behind it is.
+        """
         best: dict[str, float] = {}
         for outcome in fastest_first(self._screened):
             best.setdefault(outcome.kernel, outcome.ms or 0)
         close = [name for name in best if best[name] <= min(best.values()) * _FAMILY_MARGIN]
         turn = len(self._screened) // _SEARCH_BATCH
-        if len(close) > 1 and turn % 3 == 2:
+        if self._compares_kernels:
+            close = sorted(
+                (kernel.name for kernel in self._families),
+                key=lambda name: spent(o for o in self._screened if o.kernel == name),
+            )
+        elif len(close) > 1 and turn % 3 == 2:
             close.insert(0, close.pop(1 + turn // 3 % (len(close) - 1)))
-        for kernel in (kernels()[name] for name in close if name in kernels()):
+        for kernel in filter(None, map(self.ctx.catalogue.get, close)):
             timings = [
                 (o.params, o.ms)
                 for o in self._screened
@@ -155,6 +182,11 @@ class Contest:
             return min(_LONGEST_COMPILE_S, max(_LEAST_CLASSIC_COMPILE_S, self.budget_s * _CLASSICS_SHARE))
         return min(_LONGEST_COMPILE_S, max(_LEAST_COMPILE_S, self.budget_s / 2))
 
+    def _slowest_leader_ms(self, candidates: Sequence[Candidate]) -> float:
+        """The time that these have to beat, each in its own line."""
+        leaders = (fastest_first(self._lines[name]) for name in {self._line_of(c) for c in candidates})
+        return max((ranked[0].ms or 0) if ranked else math.inf for ranked in leaders)
+
     def _screening_step(self, candidates: Sequence[Candidate], time_left_s: float) -> Step:
         now, later = candidates[:_SEARCH_BATCH], candidates[_SEARCH_BATCH : _SEARCH_BATCH + _READY_FIRST]
         best = fastest_first(self._screened)[:1]
@@ -162,12 +194,20 @@ class Contest:
             mode="screen",
             label=f"Tuning {self._title}",
             trials=[trial_for(self.ctx, candidate, self.op, self.part, "search") for candidate in now],
-            upcoming=[kernels()[c.kernel].render(c.params, self.op) for c in later],
+            upcoming=[self.ctx.catalogue[c.kernel].render(c.params, self.op) for c in later],
             queued=list(later),
             time_left_s=max(0, time_left_s),
-            slowest_ms=min([self._slowest_ms, *((o.ms or 0) * _HOPELESS for o in best)]),
+            slowest_ms=min(self._slowest_ms, self._slowest_leader_ms(now) * _HOPELESS),
             compile_limit_s=self._compile_limit_s(now, best[0]) if best else _LONGEST_COMPILE_S,
         )
+
+    def _late_starts(self) -> list[Candidate]:
+        """However short the budget, a line with no figure yet has a few tries."""
+        if not self._compares_kernels:
+            return []
+        starts = untried(self._starts("contender"), self._screened)
+        lines = ((start, self._lines[self._line_of(start)]) for start in starts)
+        return [start for start, line in lines if len(line) < _SEARCH_BATCH and not fastest_first(line)][:1]
 
     def _search(self) -> Stage[None]:
         if self.ctx.outcomes(self.part, "final"):
@@ -175,6 +215,8 @@ class Contest:
         left = self._screening_time_left()
         timed = [outcome for outcome in self._screened if outcome.ms]
         if left <= 0 and (timed or len(self._screened) >= _SEARCH_BATCH):
+            if late := self._late_starts():
+                yield self._screening_step(late, 0)
             return
         share_used = spent(self._screened) / max(spent(self._screened) + left, 1e-9)
         drifts = len(self.ctx.outcomes(self.part, "drift"))

@@ -6,11 +6,11 @@ holds returns its outcomes; the first that has work left yields a step, which is
 
 from collections import defaultdict
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, TypeVar
 
-from webgemm.kernels import Kernel, kernels
+from webgemm.kernels import Catalogue, Kernel, kernels
 from webgemm.model import RIVALS, Environment, Operation, Problem, Result
 from webgemm.model.program import shader_hash
 from webgemm.model.tensors import F16
@@ -37,6 +37,7 @@ class Context:
     history: Sequence[Outcome] = ()
     probes: Sequence[ProbeOutcome] = ()
     queued: Sequence[Candidate] = ()
+    catalogue: Catalogue = field(default_factory=kernels)
 
     @property
     def settings(self) -> RunSettings:
@@ -55,7 +56,7 @@ class Context:
 
     def families(self, op: Operation, api: str | None = None) -> list[Kernel]:
         """The kernels that the settings allow and that can compute this operation."""
-        allowed = [kernel for kernel in kernels().values() if self.settings.allows(kernel.name)]
+        allowed = [kernel for kernel in self.catalogue.values() if self.settings.allows(kernel.name)]
         return [k for k in allowed if not k.refusal(op) and api in (None, k.api)]
 
     def contested(self, op: Operation, api: str) -> bool:
@@ -70,7 +71,7 @@ class Context:
         return weights[own[0]] / sum(weights[api] for api in sharers)
 
     def can_run(self, candidate: Candidate, op: Operation) -> bool:
-        kernel = kernels().get(candidate.kernel)
+        kernel = self.catalogue.get(candidate.kernel)
         return (
             kernel is not None
             and kernel.contains(candidate.params)
@@ -107,7 +108,7 @@ def factor_obstacle(op: Operation) -> str | None:
 
 def kernel_trial(ctx: Context, candidate: Candidate, op: Operation) -> Trial:
     """Renders one of our kernels, or says why this device cannot run it."""
-    kernel = kernels().get(candidate.kernel)
+    kernel = ctx.catalogue.get(candidate.kernel)
     reason: str | None
     if kernel is None or not kernel.contains(candidate.params):
         reason = "this version of webgemm has no such kernel or setting"
@@ -168,7 +169,7 @@ def each_once(
         trials = [trial_for(ctx, candidate, op, part, stage) for candidate in now]
         for trial in trials:
             trial.result.final = final
-        upcoming = [kernels()[c.kernel].render(c.params, op) for c in later if ctx.can_run(c, op)]
+        upcoming = [ctx.catalogue[c.kernel].render(c.params, op) for c in later if ctx.can_run(c, op)]
         options = {"rounds": FINAL_ROUNDS, **options} if final else options
         # Rivals have only the wall clock, so whoever is timed beside one uses it too.
         if any(trial.result.kernel in RIVALS for trial in trials):

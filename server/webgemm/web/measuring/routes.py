@@ -8,7 +8,7 @@ from fastapi.responses import HTMLResponse, PlainTextResponse
 from pydantic import BaseModel, Field
 
 from webgemm.gpus import BACKEND_FAMILIES, backend_family, identify_device
-from webgemm.kernels import find_kernel, kernels
+from webgemm.kernels import Catalogue
 from webgemm.kernels.standalone import export_kernel
 from webgemm.model import PRECISIONS, Environment, Variant
 from webgemm.model.environment import Name
@@ -47,7 +47,7 @@ def benchmark_page(request: Request) -> HTMLResponse:
         request,
         "benchmark.html",
         plans=[plan for plan in plans().values() if not plan.needs_entries],
-        kernels=kernels(),
+        kernels=request.app.state.catalogue,
         precisions=PRECISIONS,
         rivals=[peer for peer in list_peers() if peer.installed],
         variant=Variant.model_json_schema()["properties"],
@@ -75,28 +75,29 @@ def name_devices(environment: Environment) -> list[Device]:
 @router.post("/api/plan")
 def plan_next_step(body: PlanRequest, request: Request) -> PlanReply:
     """The next batch of programs to check or time, given the run so far."""
-    if (store := request.app.state.store) is None:
-        return next_step(body)
-    return next_step(with_lookalikes(store, body), partial(known_winners, store))
+    store, catalogue = request.app.state.store, request.app.state.catalogue
+    if store is None:
+        return next_step(body, catalogue=catalogue)
+    return next_step(with_lookalikes(store, body), partial(known_winners, store), catalogue)
 
 
 @router.get("/api/kernels")
-def list_kernels() -> list[dict[str, Any]]:
+def list_kernels(request: Request) -> list[dict[str, Any]]:
     """Every kernel with its parameters, constraints and presets."""
-    return [kernel.describe() for kernel in kernels().values()]
+    return [kernel.describe() for kernel in request.app.state.catalogue.values()]
 
 
 @router.get("/api/shader", response_class=PlainTextResponse)
-def shader(query: Annotated[ShaderQuery, Query()]) -> str:
+def shader(query: Annotated[ShaderQuery, Query()], request: Request) -> str:
     """One kernel, as shader source or as a standalone module."""
     op = typed_operation(query.shape, query.precision, **query.variant)
-    kernel = find_kernel(query.kernel)
+    kernel = request.app.state.catalogue.find(query.kernel)
     params = kernel.resolve_typed(query.set, kernel.preset(query.preset) if query.preset else {})
     return export_kernel(kernel, params, op, query.format)
 
 
-def measuring_app() -> FastAPI:
+def measuring_app(catalogue: Catalogue | None = None) -> FastAPI:
     """The site without its database, for a sweep to serve to its own browser."""
     app = FastAPI()
-    add_routes(app, None)
+    add_routes(app, None, catalogue)
     return app
