@@ -11,8 +11,10 @@ from pathlib import Path
 
 import numpy as np
 
+from tests.kernels.reference import random_case
 from tests.support import ROOT, require
-from webgemm.model import Environment, Operation, Problem
+from webgemm.model import Environment, Operation, Problem, Variant
+from webgemm.model.tensors import round_up
 
 HERE = Path(__file__).parent
 LAVAPIPE = ROOT / ".tools" / "lavapipe"
@@ -27,7 +29,6 @@ AWKWARD_SHAPES = [
     (72, 40, 200),
 ]
 FACTORS = [(1.0, 0.0), (1.0, 0.0), (-1.0, 1.0), (0.3, -1.7)]
-DTYPES = {"f32": np.float32, "f16": np.float16}
 
 
 class Device:
@@ -42,10 +43,12 @@ class Device:
         """C, from each tensor's bytes as stored."""
         tensors = op.tensors()
         padded = {name: data.ljust(tensors[name].bytes, b"\0") for name, data in inputs.items()}
+        problem = Problem.of(op).model_dump()
+        problem["tensors"]["c"].update(rows=op.batch * op.m, matrices=1)  # TEMP
         reply = self._send(
             {
                 "program": program.model_dump(),
-                "problem": Problem.of(op).model_dump(),
+                "problem": problem,
                 "inputs": {name: base64.b64encode(data).decode() for name, data in padded.items()},
                 "pieces": pieces,
             }
@@ -55,17 +58,13 @@ class Device:
 
     def assert_right(self, kernel, params, op, pieces=0):
         """Compares every element, within what rounding can explain."""
-        rng = np.random.default_rng(op.flops)
-        values, inputs = {}, {}
-        for name, tensor in op.tensors().items():
-            stored = rng.uniform(-1, 1, (tensor.rows, tensor.columns)).astype(DTYPES[tensor.format.name])
-            values[name] = (stored.T if tensor.transposed else stored).astype(np.float64)
-            inputs[name] = (np.full_like(stored, np.nan) if tensor.role == "output" else stored).tobytes()
+        inputs, expected = random_case(op, np.random.default_rng(op.flops))
         case = f"{kernel.name} {op} {params}"
         found = self.multiply(kernel.render(params, op), op, inputs, pieces, case)
-        expected = op.alpha * values["a"] @ values["b"] + op.beta * values["c"]
-        typical = op.typical_norm / np.sqrt(op.m * op.n)
-        allowed = op.allowed_error * (np.abs(expected) + typical)
+        typical = op.typical_norm / np.sqrt(expected.size)
+        allowed = op.but(precision=op.precision.replace("i8", "f32")).allowed_error * (
+            np.abs(expected) + typical
+        )
         np.testing.assert_array_less(np.abs(found - expected), allowed, err_msg=case)
         assert not np.isnan(found).any(), case
 
@@ -114,20 +113,27 @@ def on_lavapipe(**variables):
             node.kill()
 
 
-def random_operation(rng, shape, precisions):
+def random_operation(rng, shape, precisions, **fields):
     (m, n, k), (alpha, beta) = shape, rng.choice(FACTORS)
-    transposes = {"trans_a": rng.random() < 0.5, "trans_b": rng.random() < 0.5}
-    return Operation(m=m, n=n, k=k, precision=rng.choice(precisions), alpha=alpha, beta=beta, **transposes)
+    variant = Variant(**fields)
+    transposes = {"trans_a": rng.random() < 0.5, "trans_b": rng.random() < 0.5 and not variant.quantised}
+    sizes = {"m": m, "n": n, "k": round_up(k, variant.depth_multiple)}
+    return Operation(
+        **sizes, precision=rng.choice(precisions), alpha=alpha, beta=beta, **transposes, **fields
+    )
 
 
-def sampled_cases(device, kernel, precisions, count, *, seed=0, fixed=None, cheap=lambda params: True):
+def sampled_cases(
+    device, kernel, precisions, count, *, seed=0, fixed=None, cheap=lambda params: True, variants=({},)
+):
     """Seeded settings from the whole declared space, each on an awkward operation that the device can run."""
     rng = random.Random(f"{kernel.name} {seed}")
     cases = []
     for _ in range(200_000):
         params = {name: rng.choice(values) for name, values in kernel.space.items()} | (fixed or {})
         if kernel.contains(params) and cheap(params):
-            op = random_operation(rng, AWKWARD_SHAPES[len(cases) % len(AWKWARD_SHAPES)], precisions)
+            shape, variant = (each[len(cases) % len(each)] for each in (AWKWARD_SHAPES, variants))
+            op = random_operation(rng, shape, precisions, **variant)
             if device.can_run(kernel, params, op):
                 cases.append((params, op))
         if len(cases) == count:

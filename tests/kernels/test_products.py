@@ -37,7 +37,9 @@ def assert_sample_right(device, name, precisions, count, **options):
         device.assert_right(kernel, params, op)
 
 
-@pytest.mark.parametrize("name", [name for name in kernels() if name not in FEATURE_GATED])
+@pytest.mark.parametrize(
+    "name", [name for name, kernel in kernels().items() if name not in FEATURE_GATED and not kernel.needs]
+)
 def test_sampled_settings_in_chromium(swiftshader, name):
     kernel = kernels()[name]
     precisions = [precision for precision in kernel.precisions if precision != "f16acc"]

@@ -2,9 +2,10 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from webgemm.kernels.templates import render_shader
+from webgemm.kernels.weights import layout_of
 from webgemm.model import (
     ComputePass,
     DrawPass,
@@ -17,6 +18,7 @@ from webgemm.model import (
     WebGlProgram,
     WebGpuProgram,
 )
+from webgemm.model.operation import WEIGHT_TENSORS
 from webgemm.model.tensors import BUFFER_ALIGNMENT, F16, ceil_div, round_up
 
 GROUPS_PER_ROW = 65535
@@ -38,6 +40,8 @@ class _Step:
 
 @dataclass(frozen=True, kw_only=True)
 class Dispatch(_Step):
+    """A pass as one product needs it. Rendering adds the batch, and the tensors that come with B and C."""
+
     threads: int
     groups: int
     bindings: Sequence[str] = ("a", "b", "c")
@@ -82,12 +86,26 @@ def _source(step: _Step, steps: Sequence[_Step], kernel: str, params: Params, op
 class ComputeBlueprint(Blueprint):
     passes: Sequence[Dispatch]
     buffers: Mapping[str, int] = field(default_factory=dict)
+    """Bytes of scratch for one product."""
+
+    def _in_full(self, step: Dispatch, op: Operation) -> Dispatch:
+        tensors = op.tensors()
+        companions = [*WEIGHT_TENSORS[1:] * ("b" in step.bindings), *["bias"] * ("c" in step.bindings)]
+        item_bytes = {**{name: tensors[name].matrix_bytes for name in "abc"}, **self.buffers}
+        shared = {"item_bytes": item_bytes if op.batch > 1 else {}, "weights": op.quantised and layout_of(op)}
+        return replace(
+            step,
+            groups=step.groups * op.batch,
+            bindings=[*step.bindings, *(name for name in companions if name in tensors)],
+            context={**shared, **step.context},
+        )
 
     def required_features(self, op: Operation) -> list[str]:
         return sorted({*self.features, *(["shader-f16"] if op.arithmetic.sums == F16 else [])})
 
     def required_limits(self, op: Operation) -> dict[str, int]:
-        largest = round_up(max([op.largest_tensor_bytes, *self.buffers.values()]), BUFFER_ALIGNMENT)
+        scratch = op.batch * max(self.buffers.values(), default=0)
+        largest = round_up(max(op.largest_tensor_bytes, scratch), BUFFER_ALIGNMENT)
         threads = max(step.threads for step in self.passes)
         limits = {
             "maxStorageBufferBindingSize": largest,
@@ -100,22 +118,25 @@ class ComputeBlueprint(Blueprint):
         return {name: needed for name, needed in limits.items() if needed}
 
     def render(self, kernel: str, params: Params, op: Operation) -> WebGpuProgram:
+        passes = [self._in_full(step, op) for step in self.passes]
         return WebGpuProgram(
             tensors=dict(op.tensors()),
             features=self.required_features(op),
             limits=self.required_limits(op),
-            buffers={name: round_up(size, BUFFER_ALIGNMENT) for name, size in self.buffers.items()},
+            buffers={
+                name: round_up(op.batch * size, BUFFER_ALIGNMENT) for name, size in self.buffers.items()
+            },
             textures=dict(self.textures),
             passes=[
                 ComputePass(
                     label=step.label,
-                    source=_source(step, self.passes, kernel, params, op),
+                    source=_source(step, passes, kernel, params, op),
                     preparation=step.preparation,
                     bindings=list(step.bindings),
                     groups=step.groups,
                     workgroups=folded(step.groups),
                 )
-                for step in self.passes
+                for step in passes
             ],
         )
 

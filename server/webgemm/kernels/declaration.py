@@ -63,6 +63,8 @@ class Kernel:
     credit: str = ""
     implements: tuple[str, ...] = BLAS_FIELDS
     """The fields of a variant that its shaders heed. It refuses an operation that uses any other."""
+    needs: tuple[str, ...] = ()
+    """Those that an operation must use, for a kernel that has no plain form."""
     fingerprint: str | None = None
     """A user's kernel has one, which changes with any edit to its manifest or its shader."""
 
@@ -157,4 +159,6 @@ class Kernel:
         """Why no setting of this kernel computes the operation, if none does."""
         if op.precision not in self.precisions:
             return f"{self.name} has no {op.precision} form; it has {', '.join(self.precisions)}"
+        if absent := next((name for name in self.needs if name not in op.variant), None):
+            return f"{self.name} needs {absent} other than {getattr(op, absent)}"
         return op.lacking(self.name, self.implements)

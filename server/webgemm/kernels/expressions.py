@@ -3,6 +3,11 @@
 from collections.abc import Sequence
 
 
+def widest(limit: int, *sizes: int) -> int:
+    """The widest vector, up to `limit`, that divides every size."""
+    return next(width for width in (4, 2, 1) if width <= limit and all(size % width == 0 for size in sizes))
+
+
 def vector(width: int, scalar: str = "f32") -> str:
     """The WGSL type of `width` values."""
     return scalar if width == 1 else f"vec{width}{scalar[0] if scalar != 'f16' else 'h'}"

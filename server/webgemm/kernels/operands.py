@@ -6,20 +6,17 @@ from typing import Any, TypeVar
 
 from webgemm.kernels.blueprint import ComputeBlueprint, Dispatch
 from webgemm.kernels.declaration import Setting
-from webgemm.kernels.expressions import grouped
+from webgemm.kernels.expressions import grouped, widest
 from webgemm.model import Operation
 from webgemm.model.tensors import ceil_div, round_up
+
+__all__ = ["Operand", "Passes", "TileGrid", "operands", "repack", "sum_partials", "widest"]
 
 T = TypeVar("T")
 
 _HELPER_THREADS = 128
 # A repacking workgroup moves this many 4x4 blocks across and down, so reads and writes both come in runs.
 _BLOCKS_ACROSS, _BLOCKS_DOWN = 8, 16
-
-
-def widest(limit: int, *sizes: int) -> int:
-    """The widest vector, up to `limit`, that divides every size."""
-    return next(width for width in (4, 2, 1) if width <= limit and all(size % width == 0 for size in sizes))
 
 
 @dataclass(frozen=True)
@@ -114,7 +111,7 @@ def repack(
 
 def sum_partials(op: Operation, parts: int) -> Dispatch:
     """A pass that adds `parts` f32 products, lying one after another in `partials`, into C."""
-    width = widest(4, op.m * op.n)
+    width = widest(4, op.n if op.bias else op.m * op.n)
     return Dispatch(
         label="sum the parts",
         template="wgsl/sum_partials.wgsl.j2",

@@ -3,7 +3,7 @@
 from webgemm.kernels.blueprint import ComputeBlueprint, Dispatch
 from webgemm.kernels.declaration import Kernel, Setting
 from webgemm.kernels.operands import operands
-from webgemm.model import FLOAT_PRECISIONS, Operation
+from webgemm.model import ALL_FIELDS, FLOAT_PRECISIONS, Operation
 from webgemm.model.tensors import ceil_div
 
 _COLUMNS, _ROWS = 16, 8
@@ -28,6 +28,7 @@ KERNELS = [
         version=1,
         summary="One output a thread, read straight from storage.",
         precisions=FLOAT_PRECISIONS,
+        implements=ALL_FIELDS,
         blueprint=_blueprint,
         role="baseline",
     )

@@ -3,7 +3,7 @@
 from webgemm.kernels.blueprint import ComputeBlueprint, Dispatch
 from webgemm.kernels.declaration import Constraint, Kernel, Param, Setting
 from webgemm.kernels.operands import Passes, operands, widest
-from webgemm.model import Environment, Operation, Params
+from webgemm.model import FUSED_FIELDS, Environment, Operation, Params
 from webgemm.model.tensors import ceil_div
 
 _MOST_VECTORS = 16
@@ -111,6 +111,7 @@ KERNELS = [
         version=1,
         summary="A matrix times a few vectors: it is read once, by threads that share out K.",
         precisions=("f32", "f16"),
+        implements=FUSED_FIELDS,
         blueprint=_matvec,
         params=(
             Param("threads", (32, 64, 128, 256, 512, 1024), 256, "threads a workgroup"),
@@ -139,6 +140,7 @@ KERNELS = [
         version=1,
         summary="For small K: B stays in registers while rows of C stream past.",
         precisions=("f32", "f16"),
+        implements=FUSED_FIELDS,
         blueprint=_rank_update,
         params=(
             Param("threads", (32, 64, 128, 256, 512), 128, "threads a workgroup"),

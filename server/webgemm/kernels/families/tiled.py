@@ -5,7 +5,7 @@ from webgemm.kernels.declaration import Constraint, Kernel, Param, Setting
 from webgemm.kernels.families.tiled_layout import Layout, Side, workgroup_threads
 from webgemm.kernels.families.tiled_starts import PRESETS, starts
 from webgemm.kernels.operands import Operand, Passes, operands
-from webgemm.model import FLOAT_PRECISIONS, Operation
+from webgemm.model import ALL_FIELDS, FLOAT_PRECISIONS, Operation
 
 _PARAMS = (
     Param("tile_m", (4, 8, 16, 32, 64, 128, 256), 64, "rows of C a workgroup computes"),
@@ -107,6 +107,7 @@ KERNELS = [
         version=1,
         summary="Register blocks over optional shared-memory tiles, with split-K for skinny products.",
         precisions=FLOAT_PRECISIONS,
+        implements=ALL_FIELDS,
         blueprint=_blueprint,
         params=_PARAMS,
         constraints=_CONSTRAINTS,
