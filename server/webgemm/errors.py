@@ -1,8 +1,10 @@
 """Errors whose message is fit to show to the person who caused them."""
 
 import difflib
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from enum import IntEnum
+from itertools import takewhile
 from typing import Any, Protocol
 
 _LONGEST_QUOTE = 60
@@ -47,9 +49,76 @@ class _Invalid(Protocol):
     def errors(self) -> Sequence[Any]: ...
 
 
+# What a value must be, for each of Pydantic's kinds of fault. The braces take the fault's context.
+_MUST_BE = {
+    "greater_than": "greater than {gt}",
+    "greater_than_equal": "at least {ge}",
+    "less_than": "less than {lt}",
+    "less_than_equal": "at most {le}",
+    "finite_number": "a finite number",
+    "string_too_long": "at most {max_length} characters long",
+    "string_too_short": "at least {min_length} characters long",
+    "string_pattern_mismatch": "of the form {pattern}",
+    "literal_error|enum": "{expected}",
+    "int_parsing_size": "a smaller number",
+    "int_.*": "a whole number",
+    "float_.*": "a number",
+    "bool_.*": "true or false",
+    "string_.*": "text",
+    "uuid_.*": "a UUID",
+    "path_type": "a path",
+    "(list|tuple|set|frozen_set|iterable)_type": "a list",
+    "(dict|mapping|model|model_attributes|dataclass)_type": "an object of named fields",
+}
+_OTHER_FAULTS = {
+    "missing": "is missing",
+    "extra_forbidden": "is not a known field",
+    "too_long": "may hold at most {max_length} items, and holds more",
+    "too_short": "must hold {min_length} or more items",
+    "json_invalid": "is not JSON: {error}",
+}
+_PARTS_OF_A_REQUEST = ("query", "path", "header", "body")
+# Pydantic puts these among the names of fields: the type that a union tried, or that a key is at fault.
+_NO_FIELD = re.compile(r"bool|int|float|str|constrained-\w+|[\w-]*\[.*\]")
+
+_Fault = Mapping[str, Any]
+
+
+def _place(fault: _Fault) -> list[str]:
+    parts = [str(part) for part in fault["loc"]]
+    if fault["type"] == "json_invalid":
+        return parts[:1]
+    if fault["type"] != "extra_forbidden":
+        parts = [part for part in parts if not _NO_FIELD.fullmatch(part)]
+    if parts[1:] and parts[0] in _PARTS_OF_A_REQUEST:
+        # A person types a run's settings by their own names.
+        parts = parts[2:] if parts[1] == "settings" else parts[1:]
+    return [part if part.isprintable() and len(part) < _LONGEST_QUOTE else quoted(part) for part in parts]
+
+
+def _phrase(phrases: Mapping[str, str], fault: _Fault) -> str | None:
+    context = {
+        name: f"{value:,}".removesuffix(".0") if isinstance(value, int | float) else value
+        for name, value in fault.get("ctx", {}).items()
+    }
+    fitting = (text for kinds, text in phrases.items() if re.fullmatch(kinds, fault["type"]))
+    return next((text.format(**context) for text in fitting), None)
+
+
 def explain(error: _Invalid) -> str:
-    """The first fault that Pydantic found, as one line."""
-    first = error.errors()[0]
-    place = ".".join(str(part) for part in first["loc"])
+    """The first fault that Pydantic found, as one plain sentence that names the field."""
+    first, *others = error.errors()
+    parts = _place(first)
+    place = ".".join(parts)
+    subject = {"": "it", "body": "the body"}.get(place, place)
+    # A union has one fault for each of its types.
+    faults = [first, *takewhile(lambda fault: _place(fault) == parts, others)]
+    if wanted := list(dict.fromkeys(filter(None, (_phrase(_MUST_BE, fault) for fault in faults)))):
+        given = first.get("input")
+        instead = f", not {quoted(given)}" if isinstance(given, str | int | float) else ""
+        return f"{subject} must be {' or '.join(wanted)}{instead}"
+    if phrase := _phrase(_OTHER_FAULTS, first):
+        return f"{subject} {phrase}"
     message = first["msg"].removeprefix("Value error, ")
-    return f"{place}: {message}" if place else message
+    names_itself = re.search(rf"\b{re.escape(place.removesuffix('s'))}", message)
+    return message if names_itself or place in ("", *_PARTS_OF_A_REQUEST) else f"{place}: {message}"
