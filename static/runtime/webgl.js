@@ -6,6 +6,8 @@
 const COVERING_TRIANGLE = `#version 300 es
 void main() { gl_Position = vec4(gl_VertexID == 1 ? 3.0 : -1.0, gl_VertexID == 2 ? 3.0 : -1.0, 0.0, 1.0); }`;
 const TEXEL_BYTES = 16;
+// The least that WebGL2 grants, and so the most that a pass uses.
+const TEXTURE_UNITS = 16;
 // Fragments run in 2x2 quads, so a single row would cost as much as two.
 const QUAD_ROWS = 2;
 
@@ -46,6 +48,35 @@ export function createTexture(gl, { width, height, format }) {
   return texture;
 }
 
+/**
+ * Copies rows between two strides, cutting them short or padding them with zeros.
+ * @param {Float32Array} values @param {number} rows @param {number} stride
+ */
+function restrided(values, rows, stride) {
+  const from = values.length / rows;
+  if (from === stride) return values;
+  const copy = new Float32Array(rows * stride);
+  for (let row = 0; row < rows; row++) {
+    copy.set(values.subarray(row * from, row * from + Math.min(from, stride)), row * stride);
+  }
+  return copy;
+}
+
+/** Fills the bound texture. @param {WebGL2RenderingContext} gl @param {Tensor} tensor @param {Float32Array} values */
+export function writeTensor(gl, tensor, values) {
+  const { width, height } = textureOf(tensor);
+  const texels = restrided(values, height, 4 * width);
+  gl.texSubImage2D(gl.TEXTURE_2D, 0, 0, 0, width, height, gl.RGBA, gl.FLOAT, texels);
+}
+
+/** Reads the bound framebuffer. @param {WebGL2RenderingContext} gl @param {Tensor} tensor */
+export function readTensor(gl, tensor) {
+  const { width, height } = textureOf(tensor);
+  const texels = new Float32Array(4 * width * height);
+  gl.readPixels(0, 0, width, height, gl.RGBA, gl.FLOAT, texels);
+  return restrided(texels, height, tensor.columns);
+}
+
 /** @param {WebGL2RenderingContext} gl @param {WebGLTexture[]} targets */
 export function createFramebuffer(gl, targets) {
   const framebuffer = gl.createFramebuffer();
@@ -56,6 +87,7 @@ export function createFramebuffer(gl, targets) {
   });
   gl.drawBuffers(attachments);
   if (gl.checkFramebufferStatus(gl.FRAMEBUFFER) === gl.FRAMEBUFFER_COMPLETE) return framebuffer;
+  gl.deleteFramebuffer(framebuffer);
   throw new Error(`this GPU cannot draw to ${targets.length} such textures at once`);
 }
 
@@ -70,12 +102,36 @@ export function instantiate(gl, { tensors, textures, passes }, linked) {
   const scratch = {};
   for (const name in textures) scratch[name] = createTexture(gl, textures[name]);
 
+  /** @type {WebGLFramebuffer[]} */
+  const framebuffers = [];
+  /** @type {WebGLBuffer[]} */
+  const buffers = [];
+
+  function destroy() {
+    for (const framebuffer of framebuffers) gl.deleteFramebuffer(framebuffer);
+    for (const buffer of buffers) gl.deleteBuffer(buffer);
+    for (const texture of Object.values(scratch)) gl.deleteTexture(texture);
+  }
+
+  /** @param {string[]} names */
+  function framebufferOf(names) {
+    const targets = names.map((name) => scratch[name]);
+    try {
+      framebuffers.push(createFramebuffer(gl, targets));
+    } catch (thrown) {
+      destroy();
+      throw thrown;
+    }
+    return framebuffers[framebuffers.length - 1];
+  }
+
   // Gives each draw its rows of a texture as uniform blocks. They go by way of a buffer on the GPU.
   /** @param {WebGLProgram} program @param {NonNullable<DrawPass["uniforms"]>} blocks */
   function uniformFeed(program, { texture, count }) {
     const { width, height } = textures[texture];
     const bytes = width * TEXEL_BYTES;
-    const [source, buffer] = [createFramebuffer(gl, [scratch[texture]]), gl.createBuffer()];
+    const [source, buffer] = [framebufferOf([texture]), gl.createBuffer()];
+    buffers.push(buffer);
     gl.bindBuffer(gl.UNIFORM_BUFFER, buffer);
     gl.bufferData(gl.UNIFORM_BUFFER, height * bytes, gl.DYNAMIC_COPY);
     for (let block = 0; block < count; block++) {
@@ -103,10 +159,6 @@ export function instantiate(gl, { tensors, textures, passes }, linked) {
           gl.bindBufferRange(gl.UNIFORM_BUFFER, block, buffer, (draw * count + block) * bytes, bytes);
         }
       },
-      destroy() {
-        gl.deleteFramebuffer(source);
-        gl.deleteBuffer(buffer);
-      },
     };
   }
 
@@ -116,8 +168,7 @@ export function instantiate(gl, { tensors, textures, passes }, linked) {
     for (const [unit, name] of inputs.entries()) gl.uniform1i(gl.getUniformLocation(program, name), unit);
     const drawsC = targets[0] === "c";
     const { width, height } = drawsC ? textureOf(tensors.c) : textures[targets[0]];
-    const drawn = targets.map((name) => scratch[name]);
-    const framebuffer = drawsC ? null : createFramebuffer(gl, drawn);
+    const framebuffer = drawsC ? null : framebufferOf(targets);
     const feed = uniforms && uniformFeed(program, uniforms);
     const band = uniforms?.rows ?? QUAD_ROWS;
 
@@ -141,17 +192,103 @@ export function instantiate(gl, { tensors, textures, passes }, linked) {
         gl.drawArrays(gl.TRIANGLES, 0, 3);
       }
     }
-    return { draw, preparation, bands: Math.ceil(height / band), framebuffer, feed };
+    return { draw, preparation, bands: Math.ceil(height / band) };
   });
 
+  return { passes: ready, destroy };
+}
+
+/** Undoes whatever a program that shares the context may have set, and that would change a product. @param {WebGL2RenderingContext} gl */
+function resetState(gl) {
+  for (const feature of [gl.BLEND, gl.CULL_FACE, gl.DITHER, gl.RASTERIZER_DISCARD, gl.SCISSOR_TEST]) {
+    gl.disable(feature);
+  }
+  const unpacking = [gl.UNPACK_ROW_LENGTH, gl.UNPACK_SKIP_PIXELS, gl.UNPACK_SKIP_ROWS];
+  const packing = [gl.PACK_ROW_LENGTH, gl.PACK_SKIP_PIXELS, gl.PACK_SKIP_ROWS];
+  for (const option of [
+    gl.UNPACK_FLIP_Y_WEBGL,
+    gl.UNPACK_PREMULTIPLY_ALPHA_WEBGL,
+    ...unpacking,
+    ...packing,
+  ]) {
+    gl.pixelStorei(option, 0);
+  }
+  for (const target of [gl.PIXEL_PACK_BUFFER, gl.PIXEL_UNPACK_BUFFER]) gl.bindBuffer(target, null);
+  for (let unit = 0; unit < TEXTURE_UNITS; unit++) gl.bindSampler(unit, null);
+  gl.bindVertexArray(null);
+  gl.colorMask(true, true, true, true);
+}
+
+/** @param {WebGL2RenderingContext} gl @param {{ features: string[], limits: Record<string, number> }} needs */
+function requireSupport(gl, { features, limits }) {
+  if (!gl?.texStorage2D) throw new TypeError("createGemm needs a WebGL2 context");
+  const halvesDo = !features.includes("render-f32") && gl.getExtension("EXT_color_buffer_half_float");
+  if (!gl.getExtension("EXT_color_buffer_float") && !halvesDo) {
+    throw new Error("this kernel needs the extension EXT_color_buffer_float");
+  }
+  for (const [name, needed] of Object.entries(limits)) {
+    const granted = gl.getParameter(Reflect.get(gl, name));
+    if (granted < needed) throw new RangeError(`this kernel needs ${name} of ${needed}, and has ${granted}`);
+  }
+}
+
+/**
+ * A program with matrices of its own, as an exported module offers it.
+ * @param {WebGL2RenderingContext} gl
+ * @param {WebGlProgram & Parameters<typeof requireSupport>[1]} program
+ */
+export async function openGemm(gl, program) {
+  requireSupport(gl, program);
+  const { tensors } = program;
+  const linked = await Promise.all(program.passes.map(({ source }) => linkPass(gl, source.trim())));
+  const { passes, destroy } = instantiate(gl, program, linked);
+  /** @type {Record<string, WebGLTexture>} */
+  const textures = {};
+  for (const name in tensors) textures[name] = createTexture(gl, textureOf(tensors[name]));
+  // A pass cannot read the texture that it draws, so a C that is updated alternates between two.
+  const spare = tensors.c.role === "update" ? [createTexture(gl, textureOf(tensors.c))] : [];
+  const outputs = [textures.c, ...spare].map((texture) => ({
+    texture,
+    output: createFramebuffer(gl, [texture]),
+  }));
+
   return {
-    passes: ready,
-    destroy() {
-      for (const { framebuffer, feed } of ready) {
-        gl.deleteFramebuffer(framebuffer);
-        feed?.destroy();
+    textures,
+    /** @param {Record<string, ArrayLike<number>>} matrices */
+    upload(matrices) {
+      resetState(gl);
+      for (const [name, values] of Object.entries(matrices)) {
+        if (!tensors[name])
+          throw new TypeError(`upload takes { ${Object.keys(tensors).join(", ")} }, not ${name}`);
+        const { rows, columns } = tensors[name];
+        if (values?.length !== rows * columns) {
+          throw new RangeError(`${name} needs ${rows} x ${columns} values, and has ${values?.length ?? 0}`);
+        }
+        gl.bindTexture(gl.TEXTURE_2D, textures[name]);
+        writeTensor(gl, tensors[name], values instanceof Float32Array ? values : Float32Array.from(values));
       }
-      for (const texture of Object.values(scratch)) gl.deleteTexture(texture);
+    },
+    run() {
+      resetState(gl);
+      const [{ texture, output }] = outputs.reverse();
+      for (const { draw } of passes) draw({ textures: { ...textures, c_in: textures.c }, output });
+      textures.c = texture;
+      gl.bindFramebuffer(gl.FRAMEBUFFER, null);
+    },
+    read() {
+      resetState(gl);
+      gl.bindFramebuffer(gl.FRAMEBUFFER, outputs[0].output);
+      const values = readTensor(gl, tensors.c);
+      gl.bindFramebuffer(gl.FRAMEBUFFER, null);
+      if (gl.isContextLost()) throw new Error("the WebGL context was lost");
+      return values;
+    },
+    destroy() {
+      destroy();
+      for (const each of linked) gl.deleteProgram(each);
+      for (const { output } of outputs) gl.deleteFramebuffer(output);
+      for (const texture of [...Object.values(textures), ...outputs.map((each) => each.texture)])
+        gl.deleteTexture(texture);
     },
   };
 }

@@ -4,7 +4,9 @@ import json
 import re
 from collections.abc import Callable
 
-from webgemm.errors import InputError, choose
+from pydantic.alias_generators import to_camel
+
+from webgemm.errors import choose
 from webgemm.kernels.declaration import Kernel
 from webgemm.kernels.families.classic.glsl import compute_shader
 from webgemm.kernels.templates import render_shader
@@ -30,12 +32,11 @@ def _source(kernel: Kernel, params: Params, op: Operation) -> str:
 
 def _module(kernel: Kernel, params: Params, op: Operation) -> str:
     program = kernel.render(params, op)
-    if not isinstance(program, WebGpuProgram):
-        raise InputError(f"{kernel.name} is a WebGL2 kernel, and format js is for WebGPU; use format source")
-    limits = {name: needed for name, needed in program.limits.items() if needed > CORE_LIMITS[name]}
+    runtime = "webgpu" if isinstance(program, WebGpuProgram) else "webgl"
+    limits = {name: needed for name, needed in program.limits.items() if needed > CORE_LIMITS.get(name, 0)}
     context = {"kernel": kernel, "op": op, "program": program.model_dump(), "limits": limits}
-    head = render_shader("module.js.j2", {**context, "json": json.dumps, "escaped": _template_text})
-    return f"{head}\n{embedded_runtime('webgpu')}"
+    helpers = {"json": json.dumps, "escaped": _template_text, "camel": to_camel}
+    return f"{render_shader(f'module_{runtime}.js.j2', context | helpers)}\n{embedded_runtime(runtime)}"
 
 
 FORMATS: dict[str, Callable[[Kernel, Params, Operation], str]] = {
@@ -43,6 +44,11 @@ FORMATS: dict[str, Callable[[Kernel, Params, Operation], str]] = {
     "js": _module,
     "glsl": compute_shader,
 }
+
+
+def media_type(form: str) -> str:
+    """Browsers import a module only if it is served as JavaScript."""
+    return "text/javascript" if choose("format", form, FORMATS) == "js" else "text/plain"
 
 
 def export_kernel(kernel: Kernel, params: Params, op: Operation, form: str = "source") -> str:
