@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from webgemm.errors import InputError
 from webgemm.kernels.templates import render_shader
 from webgemm.kernels.weights import layout_of
 from webgemm.model import (
@@ -23,6 +24,9 @@ from webgemm.model.tensors import BUFFER_ALIGNMENT, F16, ceil_div, round_up
 
 GROUPS_PER_ROW = 65535
 """WebGPU's least `maxComputeWorkgroupsPerDimension`; longer dispatches fold into rows of this length."""
+
+MAX_UNIFORM_BLOCKS = 1024
+"""Each block has code of its own, so these are the only shaders whose length grows with the product."""
 
 
 def folded(groups: int) -> tuple[int, int]:
@@ -160,6 +164,11 @@ class DrawBlueprint(Blueprint):
         return limits
 
     def render(self, kernel: str, params: Params, op: Operation) -> WebGlProgram:
+        if (blocks := self.required_limits(op).get("MAX_FRAGMENT_UNIFORM_BLOCKS", 0)) > MAX_UNIFORM_BLOCKS:
+            raise InputError(
+                f"{kernel} at {op.shape} is too large to render: it needs {blocks:,} uniform blocks, "
+                f"and the limit is {MAX_UNIFORM_BLOCKS:,}"
+            )
         return WebGlProgram(
             tensors=dict(op.tensors()),
             features=self.required_features(op),

@@ -2,10 +2,14 @@
 
 import inspect
 import textwrap
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
 
 import jinja2
 
+from webgemm.errors import InputError
 from webgemm.kernels import expressions
 from webgemm.model.tensors import ceil_div
 from webgemm.resources import SHADERS
@@ -47,5 +51,30 @@ def _indented(source: str) -> str:
     return "\n".join(lines).strip() + "\n"
 
 
+@dataclass
+class _Allowance:
+    limit: int
+    used: int = 0
+
+
+_ALLOWANCE: ContextVar[_Allowance | None] = ContextVar("allowance", default=None)
+
+
+@contextmanager
+def rendering_limited_to(characters: int) -> Iterator[None]:
+    """No further shader is begun once this much source has been rendered."""
+    token = _ALLOWANCE.set(_Allowance(characters))
+    try:
+        yield
+    finally:
+        _ALLOWANCE.reset(token)
+
+
 def render_shader(template: str, context: Mapping[str, object]) -> str:
-    return _indented(_ENVIRONMENT.get_template(template).render(context))
+    allowance = _ALLOWANCE.get()
+    if allowance and allowance.used > allowance.limit:
+        raise InputError(f"too much shader source: the limit is {allowance.limit:,} characters a request")
+    source = _indented(_ENVIRONMENT.get_template(template).render(context))
+    if allowance:
+        allowance.used += len(source)
+    return source

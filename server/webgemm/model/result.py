@@ -81,6 +81,10 @@ class Result(Open):
     spent_s: Note[StrictFloat] = Field(default=None, description="this result's share of the run's time")
     repeats: Note[list[Count]] = Field(default=None, description="samples from each fresh browser in turn")
     device: Note[StrictStr] = Field(default=None, description="where a native library ran")
+    own: Note[StrictBool] = Field(
+        default=None, description="true for a user's own kernel, which is never ranked"
+    )
+    weight_copies: Note[Count] = Field(default=None, description="copies of the weights that took turns")
 
     @model_validator(mode="wrap")
     @classmethod
