@@ -10,6 +10,7 @@ from pydantic import (
     ModelWrapValidatorHandler,
     SerializationInfo,
     SerializerFunctionWrapHandler,
+    StrictBool,
     StrictFloat,
     StrictInt,
     StrictStr,
@@ -85,6 +86,7 @@ class Result(Open):
         default=None, description="true for a user's own kernel, which is never ranked"
     )
     weight_copies: Note[Count] = Field(default=None, description="copies of the weights that took turns")
+    error_allowed: Note[StrictFloat] = Field(default=None, description="where it is not the precision's")
 
     @model_validator(mode="wrap")
     @classmethod
