@@ -57,10 +57,12 @@ class Device:
         return np.frombuffer(base64.b64decode(reply["output"]), np.float32).reshape(-1, op.n)
 
     def assert_right(self, kernel, params, op, pieces=0):
+        self.assert_program_right(kernel.render(params, op), op, pieces, f"{kernel.name} {op} {params}")
+
+    def assert_program_right(self, program, op, pieces=0, case=""):
         """Compares every element, within what rounding can explain."""
         inputs, expected = random_case(op, np.random.default_rng(op.flops))
-        case = f"{kernel.name} {op} {params}"
-        found = self.multiply(kernel.render(params, op), op, inputs, pieces, case)
+        found = self.multiply(program, op, inputs, pieces, case)
         typical = op.typical_norm / np.sqrt(expected.size)
         allowed = op.but(precision=op.precision.replace("i8", "f32")).allowed_error * (
             np.abs(expected) + typical

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from webgemm.errors import InputError
+from webgemm.kernels.symbols import Symbol
 from webgemm.kernels.templates import render_shader
 from webgemm.kernels.weights import layout_of
 from webgemm.model import (
@@ -31,6 +32,8 @@ MAX_UNIFORM_BLOCKS = 1024
 
 def folded(groups: int) -> tuple[int, int]:
     """The arguments of `dispatchWorkgroups`."""
+    if isinstance(groups, Symbol):
+        return GROUPS_PER_ROW, ceil_div(groups, GROUPS_PER_ROW)
     return min(groups, GROUPS_PER_ROW), ceil_div(groups, GROUPS_PER_ROW)
 
 
@@ -121,8 +124,11 @@ class ComputeBlueprint(Blueprint):
         }
         return {name: needed for name, needed in limits.items() if needed}
 
-    def render(self, kernel: str, params: Params, op: Operation) -> WebGpuProgram:
+    def sources(self, kernel: str, params: Params, op: Operation) -> list[tuple[Dispatch, str]]:
         passes = [self._in_full(step, op) for step in self.passes]
+        return [(step, _source(step, passes, kernel, params, op)) for step in passes]
+
+    def render(self, kernel: str, params: Params, op: Operation) -> WebGpuProgram:
         return WebGpuProgram(
             tensors=dict(op.tensors()),
             features=self.required_features(op),
@@ -134,13 +140,13 @@ class ComputeBlueprint(Blueprint):
             passes=[
                 ComputePass(
                     label=step.label,
-                    source=_source(step, passes, kernel, params, op),
+                    source=source,
                     preparation=step.preparation,
                     bindings=list(step.bindings),
                     groups=step.groups,
                     workgroups=folded(step.groups),
                 )
-                for step in passes
+                for step, source in self.sources(kernel, params, op)
             ],
         )
 

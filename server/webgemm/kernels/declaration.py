@@ -65,6 +65,8 @@ class Kernel:
     """The fields of a variant that its shaders heed. It refuses an operation that uses any other."""
     needs: tuple[str, ...] = ()
     """Those that an operation must use, for a kernel that has no plain form."""
+    any_rows: bool = False
+    """Whether its blueprint and templates work with M as a `Symbol`, as bundles need."""
     fingerprint: str | None = None
     """A user's kernel has one, which changes with any edit to its manifest or its shader."""
 

@@ -8,7 +8,7 @@ BUFFER_ALIGNMENT = 16
 
 
 def ceil_div(count: int, size: int) -> int:
-    return -(-count // size)
+    return (count + (size - 1)) // size
 
 
 def round_up(count: int, size: int) -> int:

@@ -28,6 +28,7 @@ KERNELS = [
         version=1,
         summary="One output a thread, read straight from storage.",
         precisions=FLOAT_PRECISIONS,
+        any_rows=True,
         implements=ALL_FIELDS,
         blueprint=_blueprint,
         role="baseline",

@@ -4,6 +4,7 @@ from webgemm.kernels.blueprint import ComputeBlueprint, Dispatch
 from webgemm.kernels.declaration import Constraint, Kernel, Param, Setting
 from webgemm.kernels.families.quantised_starts import qmatvec_starts, qtiled_starts
 from webgemm.kernels.operands import Passes, TileGrid, operands
+from webgemm.kernels.symbols import usual
 from webgemm.kernels.weights import UNIT, layout_of
 from webgemm.model import ALL_FIELDS, Operation
 from webgemm.model.tensors import ceil_div
@@ -48,7 +49,7 @@ def _qmatvec_threads(p: Setting) -> int:
 
 def _qmatvec(p: Setting, op: Operation) -> ComputeBlueprint:
     passes = Passes(op)
-    rows = min(p.rows, op.m)
+    rows = min(p.rows, usual(op.m))
     turns, parts = _shared_out(op, p.lanes * p.teams * p.unroll, p.split_k)
     multiply = Dispatch(
         label="multiply",
@@ -91,6 +92,7 @@ KERNELS = [
         version=1,
         summary="A few rows times quantised weights: they are read once, by threads that share out K.",
         precisions=("f32", "f16", "i8"),
+        any_rows=True,
         implements=ALL_FIELDS,
         needs=("weights",),
         blueprint=_qmatvec,
@@ -135,6 +137,7 @@ KERNELS = [
         version=1,
         summary="Many rows times quantised weights, in 8-bit integer dot products.",
         precisions=("i8",),
+        any_rows=True,
         implements=ALL_FIELDS,
         needs=("weights",),
         blueprint=_qtiled,

@@ -3,6 +3,7 @@
 from webgemm.kernels.blueprint import ComputeBlueprint, Dispatch
 from webgemm.kernels.declaration import Constraint, Kernel, Param, Setting
 from webgemm.kernels.operands import Passes, operands, widest
+from webgemm.kernels.symbols import usual
 from webgemm.model import FUSED_FIELDS, Environment, Operation, Params
 from webgemm.model.tensors import ceil_div
 
@@ -13,7 +14,7 @@ _HELD_DEPTH = 32
 
 def _matvec(p: Setting, op: Operation) -> ComputeBlueprint:
     a, b = operands(op)
-    thin, wide = (a, b) if op.m <= op.n else (b, a)
+    thin, wide = (a, b) if usual(op.m) <= op.n else (b, a)
     width = widest(4, wide.columns)
     # `lanes` threads lie side by side along the wide operand's rows, whichever way those run.
     depth_threads = p.lanes if wide.along_k else p.threads // p.lanes
@@ -22,7 +23,7 @@ def _matvec(p: Setting, op: Operation) -> ComputeBlueprint:
     stride = depth_threads * depth_each * p.unroll
     turns = ceil_div(ceil_div(op.k, stride), p.split_k)
     parts = ceil_div(op.k, turns * stride)
-    vectors = min(p.vectors, thin.outer)
+    vectors = min(p.vectors, usual(thin.outer))
     multiply = Dispatch(
         label="multiply",
         template="wgsl/matvec.wgsl.j2",
@@ -111,6 +112,7 @@ KERNELS = [
         version=1,
         summary="A matrix times a few vectors: it is read once, by threads that share out K.",
         precisions=("f32", "f16"),
+        any_rows=True,
         implements=FUSED_FIELDS,
         blueprint=_matvec,
         params=(
@@ -140,6 +142,7 @@ KERNELS = [
         version=1,
         summary="For small K: B stays in registers while rows of C stream past.",
         precisions=("f32", "f16"),
+        any_rows=True,
         implements=FUSED_FIELDS,
         blueprint=_rank_update,
         params=(

@@ -107,6 +107,7 @@ KERNELS = [
         version=1,
         summary="Register blocks over optional shared-memory tiles, with split-K for skinny products.",
         precisions=FLOAT_PRECISIONS,
+        any_rows=True,
         implements=ALL_FIELDS,
         blueprint=_blueprint,
         params=_PARAMS,
