@@ -37,6 +37,8 @@ def _with_m_as_a_uniform(source: str, binding: int) -> str:
     """A constant that depends on M becomes a function of the same name."""
     source = FORMATTED.sub(r"\1", source)
     source = source.replace("const M = M;", f"@group(0) @binding({binding}) var<uniform> M: u32;")
+    # A binding that nothing names would be left out of the layout.
+    source = source.replace("\n) {\n  let ", "\n) {\n  _ = M;\n  let ")
     varying: list[str] = []
     for name, value, _ in _CONSTANT.findall(source):
         if {"M", *varying} & set(re.findall(r"\w+", value)):
