@@ -60,7 +60,8 @@ class Side:
     @property
     def step_stride(self) -> int:
         """In loads, from one K step to the next."""
-        return int(self.p.tile_k * (1 if self.operand.along_k else self.operand.outer) // self.load_width)
+        depth: int = self.p.tile_k
+        return depth * (1 if self.operand.along_k else self.operand.outer) // self.load_width
 
     @property
     def _pieces_across(self) -> int:
