@@ -4,6 +4,7 @@ import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
+from operator import attrgetter
 from typing import Any, Literal, Self, get_args
 
 from pydantic import ConfigDict, model_validator
@@ -97,7 +98,7 @@ class Operation(Variant, _Sized):
     @property
     def run_format(self) -> int:
         """The oldest format of run file that can describe it."""
-        return 1 if self.precision in FLOAT_PRECISIONS and self.variant.keys() <= {*BLAS_FIELDS} else 2
+        return 1 if self.precision in FLOAT_PRECISIONS and _later_fields(self) == _NONE_LATER else 2
 
     @property
     def key(self) -> str:
@@ -148,6 +149,8 @@ class Operation(Variant, _Sized):
 
 OPERATION_FIELDS = tuple(Operation.model_fields)
 FORMAT_2_FIELDS = tuple(name for name in ALL_FIELDS if name not in BLAS_FIELDS)
+_later_fields = attrgetter(*FORMAT_2_FIELDS)
+_NONE_LATER = _later_fields(Variant())
 WEIGHT_TENSORS = ("b", "scales", "zero_points")
 
 

@@ -2,6 +2,7 @@
 
 import statistics
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -48,6 +49,17 @@ _OF_THE_OPERATION = {
     *("shape", "flops", "element_bytes", "allowed_error", "typical_norm", "parse", "cube"),
 }
 _DUMP_OPTIONS = ("include", "exclude", "exclude_defaults", "exclude_unset")
+
+
+_known_operation = lru_cache(maxsize=256, typed=True)(lambda **flat: Operation.model_validate(flat))
+
+
+def _operation(flat: dict[str, Any]) -> Operation:
+    """A run's many results have few operations between them."""
+    try:
+        return _known_operation(**flat)
+    except TypeError:  # a value that cannot be a key, for validation to name
+        return Operation.model_validate(flat)
 
 
 class Result(Open):
@@ -97,7 +109,7 @@ class Result(Open):
         flat = {name: own.pop(name) for name in OPERATION_FIELDS if name in own}
         if isinstance(given := own.get("operation"), Operation):
             return validate({**own, "operation": given.but(**flat) if flat else given})
-        result = validate({**own, "operation": Operation.model_validate(flat)})
+        result = validate({**own, "operation": _operation(flat)})
         # Some other tool's field of that name.
         if "operation" in own and result.model_extra is not None:
             result.model_extra["operation"] = own["operation"]
@@ -146,12 +158,13 @@ class Result(Open):
 
     @model_validator(mode="after")
     def _rate_the_samples(self) -> Self:
-        self.gflops = self.gflops_low = self.gflops_high = None
-        if self.median_ms is not None:
-            fastest, slowest = median_interval(self.samples_ms)
-            self.gflops, self.gflops_low, self.gflops_high = (
-                self.operation.flops / (ms * 1e6) for ms in (self.median_ms, slowest, fastest)
-            )
+        rates: dict[str, float | None] = dict.fromkeys(("gflops", "gflops_high", "gflops_low"))
+        if (median := self.median_ms) is not None:
+            flops, times = self.operation.flops, (median, *median_interval(self.samples_ms))
+            rates = {name: flops / (ms * 1e6) for name, ms in zip(rates, times, strict=True)}
+        # Assigning them one by one took a tenth of an upload's time.
+        self.__dict__.update(rates)
+        self.model_fields_set.update(rates)
         return self
 
     @property
