@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.crowd.samples import M2, RTX_3080, SWIFTSHADER, run
+from tests.crowd.samples import M2, RTX_3080, SWIFTSHADER, d3d, run
 from tests.support import webgemm
 from webgemm.gpus import VENDORS, identify, identify_adapter, identify_device, scrub_os_versions
 
@@ -26,7 +26,7 @@ NVE7 | nvidia | NVE7 |
 ANGLE (AMD, AMD Radeon RX 7900 XTX (radeonsi navi31 LLVM 17.0.6), OpenGL 4.6) | amd | Radeon RX 7900 XTX | opengl
 ANGLE (Advanced Micro Devices, Inc., AMD Radeon Pro W6600, OpenGL 4.5) | amd | Radeon Pro W6600 | opengl
 AMD Radeon Graphics (radeonsi, gfx1103_r1, LLVM 17.0.6, DRM 3.57, 6.8.0-31-generic) | amd | Radeon Graphics gfx1103_r1 |
-ANGLE (AMD, AMD Radeon(TM) Graphics (0x00001638) Direct3D11 vs_5_0 ps_5_0, D3D11) | amd | Radeon Graphics | d3d11
+ANGLE (AMD, AMD Radeon(TM) Graphics (0x00001638) Direct3D11 vs_5_0 ps_5_0, D3D11) | amd | Radeon Graphics 0x00001638 | d3d11
 REMBRANDT (rembrandt, LLVM 14.0.6, DRM 3.49, 6.2.9) | amd | REMBRANDT |
 ANGLE (Radeon (TM) RX 480 Graphics Direct3D11 vs_5_0 ps_5_0) | amd | Radeon RX 480 Graphics | d3d11
 AMD Radeon Pro 5300M OpenGL Engine | amd | Radeon Pro 5300M | opengl
@@ -154,6 +154,40 @@ def test_webgpu_borrows_the_model_only_from_the_same_vendor():
     )
     assert _webgpu(renderer=RTX_3080, vendor="").masked
     assert _webgpu(renderer=M2, vendor="apple", architecture="metal-3").name == "Apple M2"
+
+
+def test_an_adapter_with_no_strings_takes_webgl_s_vendor_and_stays_masked():
+    for renderer, slug in [
+        ("NVIDIA GeForce GTX 980, or similar", "unnamed.nvidia"),
+        ("Apple M1, or similar", "unnamed.apple"),
+        (RTX_3080, "unnamed.nvidia"),
+        ("llvmpipe, or similar", "unnamed.unknown"),
+    ]:
+        assert _webgpu(renderer=renderer, vendor="").slug == slug
+
+
+def _radeon(note=""):
+    return f"ANGLE (AMD, AMD Radeon(TM) Graphics {note} Direct3D11 vs_5_0 ps_5_0, D3D11)"
+
+
+def test_a_generic_name_is_split_by_device_id_or_else_by_architecture():
+    chips = [("(0x00001681)", "rdna-2"), ("(0x0000164E)", "rdna-2"), ("", "rdna-2"), ("", "gcn-5")]
+    assert [_webgpu(renderer=_radeon(note), vendor="amd", architecture=a).model for note, a in chips] == [
+        f"Radeon Graphics {chip}" for chip in ("0x00001681", "0x0000164E", "rdna-2", "gcn-5")
+    ]
+
+
+@pytest.mark.parametrize(
+    ("renderer", "vendor", "architecture"),
+    [
+        (_radeon("(0x00001681)"), "amd", "rdna-3"),
+        (d3d("AMD", "Radeon 780M Graphics"), "amd", "rdna-2"),
+        (d3d("Intel", "Iris(R) Xe Graphics"), "intel", "gen-12hp"),
+    ],
+)
+def test_no_model_is_borrowed_from_a_laptop_s_other_gpu(renderer, vendor, architecture):
+    found = _webgpu(renderer=renderer, vendor=vendor, architecture=architecture)
+    assert found.slug == f"unnamed.{vendor}-{architecture}"
 
 
 def test_software_webgpu_beside_hardware_webgl():

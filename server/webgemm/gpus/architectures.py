@@ -19,11 +19,15 @@ ARCHITECTURES: dict[str, tuple[tuple[str, str], ...]] = {
         (r"\bRX 5\d{3}|navi1\d", "rdna-1"),
         (r"\bVega\b|Radeon VII|renoir|raven|picasso|cezanne", "gcn-5"),
         (r"\bRX [45][5-9]0|polaris", "gcn-4"),
+        # The device ids of the chips that are all called "Radeon Graphics".
+        (r"0x0000(15BF|15C8|190[01]|150E)", "rdna-3"),
+        (r"0x0000(164[DE]|1681|1506|13C0)", "rdna-2"),
+        (r"0x0000(15D[8D]|15E7|163[68]|164C)", "gcn-5"),
     ),
     "intel": (
         (r"\bArc (Pro )?B[5-7]\d", "xe-2hpg"),
         (r"\bArc (Pro )?A\d", "gen-12hp"),
-        (r"\bIris Xe\b|UHD Graphics 7\d0|\b(TGL|ADL|RPL|RKL)\b", "gen-12lp"),
+        (r"\bIris Xe\b|UHD Graphics 7\d0|\b(TGL|ADL|RPL|RKL)\b|Graphics 0x0000(9A|46|A7)", "gen-12lp"),
         (r"HD Graphics P?[56]\d\d\b|Iris (Plus |Pro )?Graphics [56]\d\d\b", "gen-9"),
     ),
     "qualcomm": tuple((rf"Adreno {series}\d\d", f"adreno-{series}xx") for series in range(4, 9)),

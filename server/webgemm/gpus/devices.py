@@ -4,13 +4,16 @@ from dataclasses import replace
 from functools import lru_cache
 
 from webgemm.gpus.identity import VENDORS, Identity, backend_family, slugify
-from webgemm.gpus.renderers import VENDOR_WORDS, first_match, identify, tidy
+from webgemm.gpus.renderers import VENDOR_WORDS, first_match, identify, is_generic, tidy
 from webgemm.model import Environment, WebGl
 
 _LONGEST_ARCHITECTURE = 40
 _ADAPTER_BACKENDS = ("d3d11", "d3d12", "metal", "vulkan", "opengl", "opengles")
 # WebGPU uses its system's modern API, whichever one WebGL is on.
 _WEBGPU_BESIDE = {"d3d": "d3d12", "metal": "metal", "vulkan": "vulkan", "opengl": "vulkan"}
+
+# Only these come two to a machine. For the rest, unlike architectures are two browsers' words for one.
+_TWO_TO_A_MACHINE = ("nvidia", "amd", "intel")
 
 _identify = lru_cache(maxsize=4096)(identify)
 
@@ -54,8 +57,17 @@ def _webgpu_backend(environment: Environment, own: Identity, webgl: Identity) ->
     return None if webgl.software else _WEBGPU_BESIDE.get(backend_family(webgl.backend))
 
 
+def _may_be_one(own: Identity, webgl: Identity) -> bool:
+    architectures = {each.architecture.replace("-", "") for each in (own, webgl) if each.architecture}
+    return (
+        own.vendor == webgl.vendor != "unknown"
+        and own.software == webgl.software
+        and (len(architectures) < 2 or own.vendor not in _TWO_TO_A_MACHINE)
+    )
+
+
 def identify_device(environment: Environment, api: str) -> Identity:
-    """The device that ran `api`. WebGPU borrows WebGL's model only when both name the same vendor."""
+    """The device that ran `api`. WebGPU borrows WebGL's model only when nothing says that they differ."""
     webgl = _webgl(environment.webgl, environment.browser)
     if api == "webgl2":
         return webgl
@@ -65,7 +77,10 @@ def identify_device(environment: Environment, api: str) -> Identity:
     own = identify_adapter(adapter.vendor, adapter.architecture, adapter.description)
     if not own.software and (adapter.software or getattr(adapter, "isFallbackAdapter", None) is True):
         own = Identity(own.vendor, software=True)
-    agree = own.vendor == webgl.vendor != "unknown" and own.software == webgl.software
-    if own.masked and agree and not webgl.masked:
+    if own.masked and own.vendor == "unknown" and own.software == webgl.software:
+        own = replace(own, vendor=webgl.vendor)  # Firefox leaves every string empty
+    elif (own.masked or is_generic(own.model)) and not webgl.masked and _may_be_one(own, webgl):
         own = replace(webgl, architecture=own.architecture or webgl.architecture)
+    if is_generic(own.model) and own.architecture:
+        own = replace(own, model=f"{own.model} {own.architecture}")
     return replace(own, backend=_webgpu_backend(environment, own, webgl))

@@ -88,6 +88,7 @@ _MAKER = _pattern(
     r"(?: corporation| technologies| inc\.?)* )+"
 )
 _GENERIC_MODEL = _pattern(r"(?:Radeon |UHD |HD |Xe |Arc )?Graphics|Radeon")
+_DEVICE_ID = _pattern(r"0x(?!0+$)[0-9a-f]+")
 _NOT_A_CHIP = _pattern(r"radeonsi|radv|aco|llvm|drm|microsoft|corporation|wddm|v?\d.*")
 
 
@@ -129,8 +130,15 @@ def _unwrap(device: str) -> str:
 
 
 def _chip(notes: str) -> str:
-    """The code name among a driver's notes, such as `renoir` in `(radeonsi, renoir, LLVM 15.0.7)`."""
-    return next((word for word in re.findall(r"\w[\w.-]*", notes) if not _NOT_A_CHIP.fullmatch(word)), "")
+    """The code name among a driver's notes, such as `renoir` in `(radeonsi, renoir, LLVM 15)`, or the id."""
+    words = re.findall(r"\w[\w.-]*", notes)
+    names = [word for word in words if not _NOT_A_CHIP.fullmatch(word)]
+    return next(iter(names or filter(_DEVICE_ID.fullmatch, words)), "")
+
+
+def is_generic(model: str | None) -> bool:
+    """Whether a name covers chips that are many times apart in speed."""
+    return bool(_GENERIC_MODEL.fullmatch(model or ""))
 
 
 def _model(device: str) -> str:
@@ -138,7 +146,7 @@ def _model(device: str) -> str:
     name = _MAKER.sub("", name).strip(" ,")
     if re.match(r"(?:[GR]TX|GT) \d{3,4}(?! Ada)\b", name) and not re.match(r"RTX \d[05]00", name):
         name = f"GeForce {name}"
-    if _GENERIC_MODEL.fullmatch(name):
+    if is_generic(name):
         name = f"{name} {_chip(notes)}"
     return name[:_LONGEST_MODEL].strip()
 
