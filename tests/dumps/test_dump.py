@@ -4,6 +4,7 @@ import csv
 import io
 import json
 
+import pandas as pd
 import pytest
 
 from tests.crowd.samples import B, result, run, run_file, share, wrong
@@ -11,7 +12,7 @@ from tests.support import ROOT, webgemm
 from webgemm.dumps.reading import read_runs
 from webgemm.dumps.writing import csv_dump, jsonl_dump
 from webgemm.errors import InputError
-from webgemm.model import Run
+from webgemm.model import Run, Shape
 from webgemm.model.files import save_run
 from webgemm.store import Store
 
@@ -66,6 +67,45 @@ def test_csv_survives_a_spreadsheet(tmp_path):
         [["My copy"], [*header, "Notes, mine"], *rows, [""] * len(header)]
     )
     assert read(tmp_path, text.getvalue().encode("utf-16")) == runs[::-1]
+
+
+@pytest.mark.parametrize("style", [{}, {"sep": ";", "decimal": ","}, {"decimal": ",", "index": False}])
+def test_csv_survives_pandas(style, tmp_path):
+    runs = [*awkward_runs(), run(result(123.4, alpha=1.125, beta=0.5, trans_b=True), result(5, weights="q4"))]
+    table = pd.read_csv(io.BytesIO(dumped(csv_dump, runs)))
+    assert table["variant"].dropna().tolist() == ["weights=q4"]
+    assert read(tmp_path, table.to_csv(**style).encode()) == runs
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (
+            {"m": "1,024", "n": "1.024", "k": "1 024,00", "final": "1"},
+            {"shape": Shape.cube(1024), "final": True},
+        ),
+        ({"m": "1.000", "gflops": "1,5", "error": "1,5E-07"}, {"m": 1000, "error": 1.5e-7}),
+        ({"alpha": "1,500", "gflops": "2,25"}, {"alpha": 1.5}),
+        ({"alpha": "1,500", "gflops": "2.25"}, {"alpha": 1500}),
+        ({"alpha": "-1.234,5", "beta": "0,125", "gflops": "####"}, {"alpha": -1234.5, "beta": 0.125}),
+        ({"alpha": "1.500"}, {"alpha": 1.5}),
+        ({"alpha": "1,500"}, "line 2, column alpha: '1,500' may have a decimal mark or a thousands"),
+        ({"m": "1.000"}, "column m: '1.000' may have"),
+        ({"m": "10,5"}, "not a whole number"),
+        ({"beta": "1,2,3"}, "not a number"),
+        ({"final": "WAHR"}, "neither true nor false"),
+    ],
+)
+def test_numbers_are_read_as_meant_or_named(cells, expected, tmp_path):
+    [row] = csv.DictReader(io.StringIO(dumped(csv_dump, [run(result(100))]).decode()))
+    row |= {"gflops": "", "error": "", "alpha": "1", "beta": "0", **cells}
+    text = io.StringIO()
+    csv.writer(text, delimiter=";").writerows([row, row.values()])
+    [found] = read(tmp_path, text.getvalue().encode())
+    if isinstance(expected, str):
+        assert expected in str(found)
+    else:
+        assert {name: getattr(found.results[0], name) for name in expected} == expected
 
 
 @pytest.mark.parametrize("dump", [jsonl_dump, csv_dump])

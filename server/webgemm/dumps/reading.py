@@ -9,6 +9,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
+from webgemm.dumps.cells import decimal_mark, read_number, read_truth
 from webgemm.dumps.writing import JSON_COLUMNS, TEXT_COLUMNS, from_text_cell
 from webgemm.errors import InputError
 from webgemm.model import Run
@@ -18,6 +19,9 @@ SUFFIXES = (".json", ".jsonl", ".csv")
 
 _LONGEST_CELL = 2**30
 _NEEDED_COLUMNS = {"run_id", "position", *TEXT_COLUMNS, *JSON_COLUMNS, "more", "run"}
+_WHOLE_COLUMNS = ("m", "n", "k")
+_REAL_COLUMNS = ("alpha", "beta", "error")
+_TRUTH_COLUMNS = ("trans_a", "trans_b", "final")
 
 
 def _decode(text: str, origin: str) -> Any:
@@ -49,14 +53,20 @@ def _json_runs(lines: Iterator[tuple[int, str]], path: Path) -> Iterator[Run | I
             yield error
 
 
-def _csv_result(row: dict[str, str], origin: str) -> dict[str, Any]:
+def _csv_result(row: dict[str, str], mark: str | None, origin: str) -> dict[str, Any]:
     result = _decode(row["more"], f"{origin}, column more")
     if not isinstance(result, dict):
         raise InputError(f"{origin}, column more: not a JSON object")
     for name in JSON_COLUMNS:
-        # Spreadsheets write truth values in capitals.
-        cell = row[name].strip().lower() if name != "params" else row[name]
-        result[name] = _decode(cell or "null", f"{origin}, column {name}")
+        cell, place = row[name].strip(), f"{origin}, column {name}"
+        if not cell or cell.lower() == "null" or name == "gflops":  # which is worked out from the samples
+            result[name] = None
+        elif name in _TRUTH_COLUMNS:
+            result[name] = read_truth(cell, place)
+        elif name in _WHOLE_COLUMNS + _REAL_COLUMNS:
+            result[name] = read_number(cell, mark, place, whole=name in _WHOLE_COLUMNS)
+        else:
+            result[name] = _decode(cell, place)
     return result | {name: from_text_cell(row[name]) for name in TEXT_COLUMNS}
 
 
@@ -68,7 +78,8 @@ def _csv_runs(lines: Iterable[str], delimiter: str, skipped: int, path: Path) ->
     if missing := _NEEDED_COLUMNS - set(reader.fieldnames):
         raise InputError(f"{path} is not a whole dump: it lacks the column {min(missing)}")
     heads: dict[str, dict[str, Any]] = {}
-    results: dict[str, dict[int, Any]] = defaultdict(dict)
+    results: dict[str, dict[float, Any]] = defaultdict(dict)
+    refused = set()
     for row in reader:
         run_id, origin = row["run_id"].strip(), f"{path} line {reader.line_num + skipped}"
         if not run_id:
@@ -76,23 +87,19 @@ def _csv_runs(lines: Iterable[str], delimiter: str, skipped: int, path: Path) ->
         try:
             found = results[run_id]
             if row["position"].strip():
-                found[_position(row["position"], origin)] = _csv_result(row, origin)
+                mark = decimal_mark(row[name] for name in ("gflops", *_REAL_COLUMNS))
+                position = read_number(row["position"], mark, f"{origin}, column position", whole=True)
+                found[position] = _csv_result(row, mark, origin)
             if row["run"].strip() and isinstance(head := _decode(row["run"], f"{origin}, column run"), dict):
                 heads[run_id] = head
             if run_id in heads and heads[run_id].get("results") == len(found):
                 del results[run_id]
                 yield storable_run(heads.pop(run_id) | {"results": [found[i] for i in sorted(found)]}, origin)
         except InputError as error:
+            refused.add(run_id)
             yield error
-    for run_id in results:
+    for run_id in (each for each in results if each not in refused):
         yield InputError(f"{path} is cut off or edited: rows of run {run_id[:36]!a} are missing")
-
-
-def _position(cell: str, origin: str) -> int:
-    try:
-        return int(cell)
-    except ValueError:
-        raise InputError(f"{origin}, column position: not a whole number") from None
 
 
 def _runs_in(text: Iterable[str], path: Path) -> Iterator[Run | InputError]:

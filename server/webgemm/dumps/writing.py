@@ -6,10 +6,12 @@ import json
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from pydantic import ValidationError
 from pydantic_core import from_json, to_json
 
 from webgemm.gpus import identify_device
-from webgemm.model import BLAS_FIELDS, Environment
+from webgemm.model import BLAS_FIELDS, Environment, Variant
+from webgemm.model.operation import FORMAT_2_FIELDS
 
 LICENCE_URL = "https://creativecommons.org/publicdomain/zero/1.0/"
 
@@ -21,8 +23,14 @@ JSON_COLUMNS = (
     *("m", "n", "k", *BLAS_FIELDS),
     *("final", "gflops", "error", "params", "samples_ms"),
 )
-COLUMNS = ("run_id", "plan", "position", *DEVICE_COLUMNS, *TEXT_COLUMNS, *JSON_COLUMNS, "more", "run")
-"""`more` is the rest of the result. `run`, on a run's first row, is the run with its results counted."""
+COLUMNS = (
+    *("run_id", "plan", "position", *DEVICE_COLUMNS, *TEXT_COLUMNS, *JSON_COLUMNS),
+    *("more", "run", "variant"),
+)
+"""`more` is the rest of the result. `run`, on a run's first row, is the run with its results counted.
+
+`variant` repeats what `more` holds of the operation, so that no row passes for a plain product's.
+"""
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "'")
 
@@ -71,6 +79,14 @@ def _device_cells(environment: Environment, api: str) -> list[str]:
     ]
 
 
+def _later_fields(result: dict[str, Any]) -> str:
+    fields = {name: result[name] for name in FORMAT_2_FIELDS if name in result}
+    try:
+        return " ".join(Variant(**fields).variant_words()) if fields else ""
+    except ValidationError:
+        return ""  # in a format 1 file, those names may be notes of its own
+
+
 def _csv_rows(run: dict[str, Any]) -> Iterator[list[object]]:
     results = run["results"]
     environment = Environment.model_validate(run["environment"])
@@ -79,12 +95,13 @@ def _csv_rows(run: dict[str, Any]) -> Iterator[list[object]]:
     start = [run["id"], as_text_cell(run["plan"])]
     whole = _json_cell({**run, "results": len(results)})
     if not results:
-        yield [*start, *[""] * (len(COLUMNS) - len(start) - 1), whole]
+        yield [*start, *[""] * (len(COLUMNS) - len(start) - 2), whole, ""]
     for position, result in enumerate(results):
         device = devices.get(result["api"], no_device)
         texts = [as_text_cell(result.pop(name)) for name in TEXT_COLUMNS]
         values = [_json_cell(result.pop(name)) for name in JSON_COLUMNS]
-        yield [*start, position, *device, *texts, *values, _json_cell(result), "" if position else whole]
+        rest = _json_cell(result), "" if position else whole, _later_fields(result)
+        yield [*start, position, *device, *texts, *values, *rest]
 
 
 def _csv_text(rows: Iterable[Iterable[object]]) -> bytes:
