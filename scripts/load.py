@@ -16,28 +16,27 @@ import sys
 import time
 import uuid
 from collections.abc import Callable, Iterator
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from urllib.parse import urlencode
 
 import sqlalchemy as sa
 
+from scripts.load_postgres import cluster, new_schema, postgres_programs
 from scripts.load_runs import MODELS, SIZES, gpu, made_up_run
-from webgemm.model import Run
+from scripts.load_seeding import COPIES, SEEDED_RESULTS, count, seed
 from webgemm.store import Store, schema
 
 CLIENTS = 32
 UPLOAD_RESULTS = 100
-SEEDED_RESULTS = 20
 UPLOADS_A_SECOND = 50
 READ_MS = 100
 GROWTH = 2
 DUMP_MB = 300
 
-_SEED_BATCH = 500
 _BODIES = 300
 _CELLS_A_RUN = 3
 _START_SECONDS = 120
@@ -98,7 +97,7 @@ def serving(db: str, workers: int = 1) -> Iterator[Server]:
 @cache
 def _bodies() -> list[bytes]:
     """Made in advance, so that the clients take little of the CPU that the server needs."""
-    runs = (made_up_run(MODELS + seed, UPLOAD_RESULTS) | {"id": "ID"} for seed in range(_BODIES))
+    runs = (made_up_run(MODELS + i, UPLOAD_RESULTS) | {"id": "ID"} for i in range(_BODIES))
     return [json.dumps(run).encode() for run in runs]
 
 
@@ -138,7 +137,7 @@ def upload(server: Server, seconds: float, meanwhile: Callable[[Uploads], None] 
 
 def measure_uploads(options: argparse.Namespace) -> bool:
     _bodies()
-    with serving(options.db.format(name="uploads"), options.workers) as server:
+    with serving(options.url("uploads"), options.workers) as server:
         began = time.monotonic()
         uploads = upload(server, options.seconds)
         rate = len(uploads.acknowledged) / (time.monotonic() - began)
@@ -149,32 +148,13 @@ def measure_uploads(options: argparse.Namespace) -> bool:
     return met
 
 
-def _seed_batch(db: str, seeds: range) -> None:
-    with Store(db) as store:
-        store.add_all([Run.model_validate(made_up_run(seed, SEEDED_RESULTS)) for seed in seeds])
-
-
-def _count(store: Store, table: sa.Table) -> int:
-    return int(store.rows(sa.select(sa.func.count()).select_from(table))[0][0])
-
-
-def _holds(db: str, count: int) -> bool:
-    with Store(db) as store:
-        store.refresh()
-        return _count(store, schema.runs) == count
-
-
-def seeded(options: argparse.Namespace, count: int) -> str:
-    """A database of exactly `count` runs, stored the way `webgemm import` stores them."""
-    db: str = options.db.format(name=count)
-    if not _holds(db, count):
-        print(f"Seeding {count:,} runs", file=sys.stderr)
-        batches = [range(start, min(start + _SEED_BATCH, count)) for start in range(0, count, _SEED_BATCH)]
-        with ProcessPoolExecutor(min(4, os.cpu_count() or 1)) as pool:
-            list(pool.map(_seed_batch, [db] * len(batches), batches))
-        if not _holds(db, count):
-            sys.exit(f"{db} holds other runs too")
-    return db
+def seeded(options: argparse.Namespace) -> tuple[str, str]:
+    """Two databases, the second ten times the first."""
+    small, large = (
+        options.url(f"seeded_{runs}_of_{options.runs}") for runs in (options.runs // COPIES, options.runs)
+    )
+    seed(small, large, options.runs // COPIES)
+    return small, large
 
 
 def _milliseconds(connection: http.client.HTTPConnection, path: str) -> float:
@@ -200,8 +180,9 @@ def _read_paths(rng: random.Random) -> dict[str, str]:
 
 def measure_reads(options: argparse.Namespace) -> bool:
     """The two servers are asked in turn, so that other work on the machine slows both alike."""
-    counts = options.runs // 10, options.runs
-    with serving(seeded(options, counts[0])) as small, serving(seeded(options, counts[1])) as large:
+    counts = options.runs // COPIES, options.runs
+    urls = seeded(options)
+    with serving(urls[0]) as small, serving(urls[1]) as large:
         connections, rng = (small.connect(), large.connect()), random.Random(0)
         times: dict[str, tuple[list[float], list[float]]] = {name: ([], []) for name in _read_paths(rng)}
         for _ in range(options.requests):
@@ -223,7 +204,7 @@ def measure_dump(options: argparse.Namespace) -> bool:
         ("/api/export.jsonl", options.runs),
         ("/api/export.csv", options.runs * SEEDED_RESULTS + 1),
     ):
-        with serving(seeded(options, options.runs)) as server:
+        with serving(seeded(options)[1]) as server:
             connection, began, size, lines = server.connect(), time.monotonic(), 0, 0
             connection.request("GET", path)
             reply = connection.getresponse()
@@ -240,8 +221,8 @@ def _half_stored(db: str) -> int:
     with Store(db) as store:
         store.refresh()
         summarised = store.rows(sa.select(sa.func.coalesce(sa.func.sum(schema.summaries.c.runs), 0)))[0][0]
-        runs, entries = _count(store, schema.runs), _count(store, schema.entries)
-        devices = _count(store, schema.devices)
+        runs, entries = count(store, schema.runs), count(store, schema.entries)
+        devices = count(store, schema.devices)
     return abs(_CELLS_A_RUN * runs - entries) + abs(2 * runs - devices) + abs(entries - int(summarised))
 
 
@@ -252,7 +233,7 @@ def _is_whole(connection: http.client.HTTPConnection, run_id: str, body: bytes) 
 
 
 def measure_crash(options: argparse.Namespace) -> bool:
-    db = options.db.format(name="crash")
+    db = options.url("crash")
     acknowledged: dict[str, bytes] = {}
     for _ in range(options.kills):
         with serving(db, options.workers) as server:
@@ -283,6 +264,7 @@ def main() -> int:
     )
     parser.add_argument("--only", action="append", choices=PARTS, help="a part to run; all if none is given")
     parser.add_argument("--db", default="sqlite:///runs/load/{name}.db", help="a URL with {name} in it")
+    parser.add_argument("--postgres", action="store_true", help="use a throwaway PostgreSQL instead")
     parser.add_argument("--workers", type=int, default=1, help="server processes for uploads and the crash")
     parser.add_argument("--runs", type=int, default=100_000, help="runs in the larger database")
     parser.add_argument("--seconds", type=float, default=20, help="how long to upload for")
@@ -291,10 +273,17 @@ def main() -> int:
     options = parser.parse_args()
     if "{name}" not in options.db:
         parser.error("--db must hold {name}, so that made-up runs stay out of a real database")
+    if options.runs % COPIES:
+        parser.error(f"--runs must be a multiple of {COPIES}")
     verdicts = []
-    for part in options.only or PARTS:
-        report(f"-- {part}", f"{os.cpu_count()} cores, load average {os.getloadavg()[0]:.1f}")
-        verdicts.append(PARTS[part](options))
+    with ExitStack() as stack:
+        options.url = lambda name: options.db.format(name=name)
+        if options.postgres:
+            programs = postgres_programs() or sys.exit("PostgreSQL is not installed")
+            options.url = partial(new_schema, stack.enter_context(cluster(programs)))
+        for part in options.only or PARTS:
+            report(f"-- {part}", f"{os.cpu_count()} cores, load average {os.getloadavg()[0]:.1f}")
+            verdicts.append(PARTS[part](options))
     return 0 if all(verdicts) else 1
 
 

@@ -1,14 +1,9 @@
-import os
-import shutil
-import subprocess
-import tempfile
 import uuid
-from pathlib import Path
 
 import httpx
 import pytest
-import sqlalchemy as sa
 
+from scripts.load_postgres import cluster, new_schema, postgres_programs
 from tests.support import require
 from webgemm.headless.server import serving
 from webgemm.store import Store, schema
@@ -17,36 +12,14 @@ from webgemm.web.app import create_app
 
 @pytest.fixture(scope="session")
 def postgres_cluster():
-    """A throwaway cluster that listens only on a socket in its own folder."""
-    found = [
-        *sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb")),
-        *filter(None, [shutil.which("initdb")]),
-    ]
-    require(found, "PostgreSQL")
-    programs = Path(found[-1]).resolve().parent
-    user = "postgres" if os.geteuid() == 0 else None  # PostgreSQL refuses to run as root
-    with tempfile.TemporaryDirectory(prefix="webgemm-pg-") as folder:
-        if user:
-            shutil.chown(folder, user)
-
-        def call(program, *arguments):
-            command = [programs / program, "-D", f"{folder}/data", *arguments]
-            subprocess.run(command, user=user, cwd=folder, check=True, stdout=subprocess.DEVNULL)
-
-        call("initdb", "--no-sync", "--auth=trust", "--username=webgemm", "--encoding=UTF8", "--locale=C")
-        call("pg_ctl", "start", "--log", f"{folder}/log", "-o", f"-k {folder} -c listen_addresses=''")
-        try:
-            yield f"postgresql+psycopg://webgemm@/postgres?host={folder}"
-        finally:
-            call("pg_ctl", "stop", "--mode=immediate")
+    require(postgres_programs(), "PostgreSQL")
+    with cluster(postgres_programs()) as url:
+        yield url
 
 
 @pytest.fixture
 def postgres_url(postgres_cluster):
-    name = f"test_{uuid.uuid4().hex}"
-    with sa.create_engine(postgres_cluster, poolclass=sa.NullPool).begin() as connection:
-        connection.execute(sa.schema.CreateSchema(name))
-    return f"{postgres_cluster}&options=-csearch_path%3D{name}"
+    return new_schema(postgres_cluster, f"test_{uuid.uuid4().hex}")
 
 
 @pytest.fixture

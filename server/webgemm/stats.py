@@ -1,9 +1,22 @@
 """Summaries of timing samples that assume nothing about their distribution."""
 
-import math
 from collections.abc import Sequence
+from functools import lru_cache
 
 CONFIDENCE = 0.95
+
+
+@lru_cache(maxsize=4096)
+def _trimmed(count: int) -> int:
+    """How many samples at each end lie outside the interval, by the binomial distribution's tail."""
+    outcomes = 2**count
+    trimmed, ways, tail = 0, 1, 1
+    while True:
+        ways = ways * (count - trimmed) // (trimmed + 1)
+        tail += ways
+        if tail / outcomes > (1 - CONFIDENCE) / 2:
+            return trimmed
+        trimmed += 1
 
 
 def median_interval(samples: Sequence[float]) -> tuple[float, float]:
@@ -11,11 +24,5 @@ def median_interval(samples: Sequence[float]) -> tuple[float, float]:
 
     Under six samples no pair reaches 95%, and the whole range is returned.
     """
-    ordered = sorted(samples)
-    count = len(ordered)
-    trimmed, tail = 0, 1
-    while True:
-        tail += math.comb(count, trimmed + 1)
-        if tail / 2**count > (1 - CONFIDENCE) / 2:
-            return ordered[trimmed], ordered[-1 - trimmed]
-        trimmed += 1
+    ordered, trimmed = sorted(samples), _trimmed(len(samples))
+    return ordered[trimmed], ordered[-1 - trimmed]

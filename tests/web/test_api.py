@@ -55,6 +55,7 @@ def test_private_things_and_shader_text_are_not_stored(client):
         result(100, shader="stolen", source="@compute fn main() { stolen(); }"),
         renderer="AMD Radeon RX 5700 (NAVI10, DRM 3.35.0, 5.4.0-65-generic, LLVM 11.0.0)",
         ip="203.0.113.9",
+        manifests=["/home/stolen/gemm.toml"],
         client={"cookie": "stolen", "agent": agent},
     )
     file["environment"] |= {"userAgent": agent, "browser": agent}
@@ -154,7 +155,7 @@ def test_limits_are_named(client, path, body, status, named):
         ({"results": [result(1, samples_ms=[float("nan")])]}, "samples_ms"),
         ({"results": [result(1, size=2**25)]}, "16777216"),
         ({"environment": {"notes": ["1." * 500] * 200}}, "131,072"),
-        ({"format": 2}, "upgrade"),
+        ({"format": 3}, "upgrade"),
         ({"id": "../x"}, "id"),
     ],
 )

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
-from uuid import UUID
 
 import typer
 
@@ -26,11 +25,11 @@ DatabaseOption = Annotated[
 ]
 
 
-def open_store(url: str | None) -> "Store":
+def open_store(url: str | None, *, create: bool = True) -> "Store":
     from webgemm.store import DEFAULT_URL, Store
 
     notice = "The kernels or the ranking rules have changed; summarising the stored runs again."
-    return Store(url or DEFAULT_URL, on_rebuild=lambda: typer.echo(notice, err=True))
+    return Store(url or DEFAULT_URL, on_rebuild=lambda: typer.echo(notice, err=True), create=create)
 
 
 def import_runs(
@@ -81,20 +80,17 @@ def hide(
     db: DatabaseOption = None,
 ) -> None:
     """Take a run out of every page, ranking and dump, without deleting it."""
-    try:
-        run_id = UUID(run.strip().rstrip("/").rpartition("/")[2])
-    except ValueError:
-        raise InputError(f"{quoted(run)} is not a run's id") from None
-    with open_store(db) as store:
-        if not store.set_hidden(run_id, not undo):
-            raise InputError(f"there is no run {run_id} in this database")
+    with open_store(db, create=False) as store:
+        run_id = store.find(run)
+        if not (run_id and store.set_hidden(run_id, not undo)):
+            raise InputError(f"there is no run {quoted(run)} in this database")
         store.refresh()
     typer.echo(f"run {run_id} is {'visible' if undo else 'hidden'}")
 
 
 def rebuild(db: DatabaseOption = None) -> None:
     """Work out identities and rankings again from the stored runs."""
-    with open_store(db) as store:
+    with open_store(db, create=False) as store:
         store.rebuild()
     typer.echo("rebuilt")
 

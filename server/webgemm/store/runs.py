@@ -4,9 +4,11 @@ import datetime
 import hashlib
 import hmac
 import json
+import re
 import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum
 from typing import Any, Self
@@ -14,8 +16,9 @@ from uuid import UUID
 
 import sqlalchemy as sa
 
+from webgemm.errors import InputError, quoted
 from webgemm.model import Run
-from webgemm.store.database import DEFAULT_URL, Database
+from webgemm.store.database import DEFAULT_URL, UNAVAILABLE, Database
 from webgemm.store.derive import Row, derivation, derive
 from webgemm.store.schema import DERIVED_FROM_A_RUN, devices, entries, runs, stale, state, summaries
 from webgemm.store.scrub import scrub
@@ -23,6 +26,9 @@ from webgemm.store.summaries import summarise
 
 _RUNS_A_PAGE = 25
 _CELLS_A_TRANSACTION = 10
+_READER_PATIENCE = 1 / 3
+"""As a share of a writer's."""
+_ID_START = re.compile(r"(?:^|/)([0-9a-f]{8}[0-9a-f-]{0,28})(?:\.json)?/*$")
 
 _MARK_STALE = stale.insert().from_select(
     ["cell", "api", "precision", "vendor", "gpu"],
@@ -84,18 +90,25 @@ def _remove_derived(connection: sa.Connection, seqs: Sequence[int]) -> None:
         connection.execute(table.delete().where(table.c.run.in_(seqs)))
 
 
-def _derive_again(connection: sa.Connection, rows: Sequence[Any]) -> None:
+def _derive_stored(document: bytes) -> dict[sa.Table, list[Row]]:
+    return derive(Run.model_validate_json(zlib.decompress(document)))
+
+
+def _replace_derived(connection: sa.Connection, derived: dict[str, dict[sa.Table, list[Row]]]) -> None:
+    """`derived` is by id, and was worked out before the lock, so some of its runs may have gone since."""
+    visible = sa.select(runs.c.id, runs.c.seq).where(runs.c.id.in_(derived), ~runs.c.hidden)
+    rows = connection.execute(visible.with_for_update()).all()
     _remove_derived(connection, [row.seq for row in rows])
-    _add_derived(
-        connection, {row.seq: derive(Run.model_validate_json(zlib.decompress(row.document))) for row in rows}
-    )
+    _add_derived(connection, {row.seq: derived[row.id] for row in rows})
 
 
 class Store:
     """Opening a store creates or migrates its tables, and rebuilds derived ones that are out of date."""
 
-    def __init__(self, url: str = DEFAULT_URL, on_rebuild: Callable[[], object] = lambda: None) -> None:
-        self.database = Database(url)
+    def __init__(
+        self, url: str = DEFAULT_URL, on_rebuild: Callable[[], object] = lambda: None, *, create: bool = True
+    ) -> None:
+        self.database = Database(url, create=create)
         self._insert_run = self.database.insert_if_new(runs).returning(runs.c.seq)
         derived_by = self.rows(sa.select(state.c.value).where(state.c.name == "derivation"))
         if [row.value for row in derived_by] != [derivation()]:
@@ -126,21 +139,36 @@ class Store:
         return self._add([_prepare(run, None) for run in batch])
 
     def _add(self, batch: Sequence[_Prepared]) -> list[Outcome]:
-        outcomes, derived = [], {}
+        derived, stored_before = {}, {}
         with self.database.write() as connection:
-            for prepared in batch:
-                seq = connection.execute(self._insert_run, prepared.row).scalar()
-                if seq is not None:
+            for place, prepared in enumerate(batch):
+                if (seq := connection.execute(self._insert_run, prepared.row).scalar()) is not None:
                     derived[seq] = prepared.derived
-                    outcomes.append(Outcome.CREATED)
-                    continue
-                new = prepared.row["document"]
-                old = connection.scalar(sa.select(runs.c.document).where(runs.c.id == prepared.row["id"]))
-                same = old == new or (old is not None and _content(old) == _content(new))
-                outcomes.append(Outcome.REPEATED if same else Outcome.CONFLICT)
+                else:
+                    stored = sa.select(runs.c.document).where(runs.c.id == prepared.row["id"])
+                    stored_before[place] = connection.scalar(stored)
             if derived:
                 _add_derived(connection, derived)
+        outcomes = [Outcome.CREATED] * len(batch)
+        for place, old in stored_before.items():
+            new = batch[place].row["document"]
+            same = old == new or (old is not None and _content(old) == _content(new))
+            outcomes[place] = Outcome.REPEATED if same else Outcome.CONFLICT
         return outcomes
+
+    def find(self, reference: str) -> UUID | None:
+        """The run that a person means by its id, the id's first 8 digits or more, or an address of it."""
+        text = re.split(r"[?#]", reference.strip().lower())[0]
+        with suppress(ValueError):
+            return UUID(text)
+        if not (start := _ID_START.search(text)):
+            return None
+        digits = start[1].replace("-", "")[:32]
+        least, most = (str(UUID(digits.ljust(32, filler))) for filler in "0f")
+        found = self.rows(sa.select(runs.c.id).where(runs.c.id.between(least, most)).limit(2))
+        if len(found) > 1:
+            raise InputError(f"several runs have an id that starts {quoted(start[1])}; give more of it")
+        return UUID(found[0].id) if found else None
 
     def document(self, run_id: UUID) -> bytes | None:
         """A run's JSON, unless it is absent or hidden."""
@@ -159,8 +187,8 @@ class Store:
             last = page[-1].seq
 
     @staticmethod
-    def _page_after(seq: int) -> sa.Select[Any, Any]:
-        visible = sa.select(runs.c.seq, runs.c.document).where(runs.c.seq > seq, ~runs.c.hidden)
+    def _page_after(seq: int) -> sa.Select[Any, Any, Any]:
+        visible = sa.select(runs.c.seq, runs.c.id, runs.c.document).where(runs.c.seq > seq, ~runs.c.hidden)
         return visible.order_by(runs.c.seq).limit(_RUNS_A_PAGE)
 
     def delete(self, run_id: UUID, token: str) -> bool:
@@ -178,29 +206,38 @@ class Store:
 
     def set_hidden(self, run_id: UUID, hidden: bool) -> bool:
         """Takes a run out of every page, ranking and dump, or puts it back. False if there is none."""
+        its = runs.c.id == str(run_id)
+        shown = [] if hidden else self.rows(sa.select(runs.c.id, runs.c.document).where(its))
+        derived = {row.id: _derive_stored(row.document) for row in shown}
         with self.database.write() as connection:
-            update = runs.update().where(runs.c.id == str(run_id)).values(hidden=hidden)
-            row = connection.execute(update.returning(runs.c.seq, runs.c.document)).first()
-            if row and hidden:
-                _remove_derived(connection, [row.seq])
-            elif row:
-                _derive_again(connection, [row])
-        return row is not None
+            seq = connection.scalar(runs.update().where(its).values(hidden=hidden).returning(runs.c.seq))
+            if seq is not None and hidden:
+                _remove_derived(connection, [seq])
+            elif seq is not None:
+                _replace_derived(connection, derived)
+        return seq is not None
 
     def refresh(self, **scope: str) -> None:
-        """Brings summaries up to date: all, or those of one `api`, `precision`, `vendor` or `gpu`."""
+        """Brings summaries up to date: all, or those of one `api`, `precision`, `vendor` or `gpu`.
+
+        A scope is a reader's, who makes do with the summaries as they are while nothing can be written.
+        """
         wanted = [stale.c[name] == value for name, value in scope.items()]
         newest = self.rows(sa.select(sa.func.max(stale.c.id)).where(*wanted))[0][0]
-        # Marks made after this call began are left, so that a stream of uploads cannot hold a reader.
-        while newest is not None and self.refresh_some(stale.c.id <= newest, *wanted):
-            pass
+        patience_s = _READER_PATIENCE * self.database.patience_s if scope else None
+        with suppress(*UNAVAILABLE if scope else ()):
+            # Marks made after this call began are left, so that a stream of uploads cannot hold a reader.
+            while newest is not None and self.refresh_some(
+                stale.c.id <= newest, *wanted, patience_s=patience_s
+            ):
+                pass
 
-    def refresh_some(self, *wanted: sa.ColumnElement[bool]) -> bool:
+    def refresh_some(self, *wanted: sa.ColumnElement[bool], patience_s: float | None = None) -> bool:
         """Summarises a few stale cells, so as not to keep uploads waiting. False if there were none."""
         query = sa.select(stale.c.cell).where(*wanted).order_by(stale.c.id).limit(_CELLS_A_TRANSACTION)
         if not self.rows(query):
             return False
-        with self.database.write(alone=True) as connection:
+        with self.database.write(alone=True, patience_s=patience_s) as connection:
             cells = set(connection.scalars(query))
             # Marks go first: an upload that commits after this leaves a mark of its own.
             connection.execute(stale.delete().where(stale.c.cell.in_(cells)))
@@ -214,12 +251,10 @@ class Store:
             connection.execute(state.delete().where(state.c.name == "derivation"))
             connection.execute(summaries.delete())
         last = 0
-        while True:
+        while page := self.rows(self._page_after(last)):
+            derived = {row.id: _derive_stored(row.document) for row in page}
             with self.database.write(alone=True) as connection:
-                page = connection.execute(self._page_after(last).with_for_update()).all()
-                if not page:
-                    break
-                _derive_again(connection, page)
+                _replace_derived(connection, derived)
             last = page[-1].seq
         self.refresh()
         with self.database.write(alone=True) as connection:

@@ -48,7 +48,9 @@ def _scrubbed(value: Any, clean: Callable[[str], str]) -> Any:
 
 
 def scrub(run: Run) -> None:
-    """Drops, in place, operating-system versions, user agents, addresses, tokens and shader text."""
+    """Drops, in place, operating-system versions, user agents, addresses, tokens, paths and shader text."""
+    run.manifests = None
+    (run.model_extra or {}).pop("manifests", None)
     run.environment = Environment.model_validate(_scrubbed(run.environment.model_dump(), _without_versions))
     for model in (run, *run.results, *run.probes):
         for name in notes_of(type(model)) & model.model_fields_set:

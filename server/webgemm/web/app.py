@@ -11,13 +11,16 @@ from fastapi import FastAPI
 from starlette.concurrency import run_in_threadpool
 
 from webgemm import __version__
+from webgemm.kernels import Catalogue
 from webgemm.store import DEFAULT_URL, Store
+from webgemm.store.database import cause_of
 from webgemm.web.hosting.guard import add_hosting
 from webgemm.web.hosting.rates import Network
 from webgemm.web.routing import add_routes
 
 # One upload is parsed while another commits. More would only take the GIL from readers and the writer.
 _UPLOADS_AT_ONCE = 2
+_WRITE_SECONDS = 3
 _IDLE_SECONDS = 1.0
 _REST_PER_SECOND_WORKED = 9
 
@@ -29,7 +32,7 @@ async def _summarise_in_background(store: Store) -> None:
         try:
             busy = await run_in_threadpool(store.refresh_some)
         except sa.exc.SQLAlchemyError as error:
-            logging.getLogger("uvicorn.error").error("could not summarise: %s", getattr(error, "orig", error))
+            logging.getLogger("uvicorn.error").error("could not summarise: %s", cause_of(error))
             busy = False
         await asyncio.sleep(_REST_PER_SECOND_WORKED * (time.monotonic() - began) if busy else _IDLE_SECONDS)
 
@@ -42,11 +45,15 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     app.state.store.close()
 
 
-def create_app(db: str = DEFAULT_URL, *, proxies: Sequence[Network] = ()) -> FastAPI:
+def create_app(
+    db: str = DEFAULT_URL, *, proxies: Sequence[Network] = (), catalogue: Catalogue | None = None
+) -> FastAPI:
     """`db` is an SQLAlchemy URL; `proxies` are the networks whose X-Forwarded-For is believed."""
     # FastAPI's own documentation pages load their scripts from a CDN.
     app = FastAPI(title="webgemm", version=__version__, docs_url=None, redoc_url=None, lifespan=_lifespan)
     app.state.upload_slots = asyncio.Semaphore(_UPLOADS_AT_ONCE)
-    add_routes(app, Store(db))
+    store = Store(db)
+    store.database.patience_s = _WRITE_SECONDS
+    add_routes(app, store, catalogue)
     add_hosting(app, proxies)
     return app

@@ -5,7 +5,6 @@ import secrets
 from collections.abc import Iterator
 from typing import Annotated
 
-import sqlalchemy as sa
 from fastapi import APIRouter, Depends, Header, HTTPException, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
@@ -102,5 +101,6 @@ def export_csv(store: StoreDep) -> Response:
 @router.head("/healthz", include_in_schema=False)
 @router.get("/healthz")
 def health(store: StoreDep) -> dict[str, str]:
-    store.rows(sa.select(1))
+    """Whether the database can store a run."""
+    store.database.check_writable()
     return {"status": "ok"}

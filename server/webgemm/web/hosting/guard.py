@@ -15,11 +15,13 @@ from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from webgemm.errors import InputError
+from webgemm.kernels.templates import rendering_limited_to
 from webgemm.model.json_limits import check_json_limits
 from webgemm.web.hosting.rates import Network, RateLimiter, client_of, is_loopback, rate_for
 
 MAX_BODY_BYTES = 8 * 2**20
 MAX_URL_BYTES = 8192
+MAX_RENDERED_CHARACTERS = 4_000_000
 BODY_SECONDS = 120
 
 _CHECKED_IN_PLACE_BYTES = 2**17
@@ -107,7 +109,8 @@ class Guard:
         # Other origins may read anything, since there are no cookies; they may not write.
         if scope["path"].startswith(_SHARED_PATHS) and scope["method"] in _READING:
             app = CORSMiddleware(app, allow_origins=["*"], allow_headers=["*"], max_age=86400)
-        await app(scope, receive, send_with_headers)
+        with rendering_limited_to(MAX_RENDERED_CHARACTERS):
+            await app(scope, receive, send_with_headers)
 
     async def _admit(self, scope: Scope, receive: Receive) -> Receive:
         if not is_loopback(scope):
