@@ -96,6 +96,7 @@ def test_other_origins_may_read_the_api_and_its_refusals_but_not_write(client):
 def test_any_kernel_can_win_and_be_offered_for_another_operation(client):
     for kernel in kernels().values():
         fields = {"kernel": kernel.name, "api": kernel.api, "precision": kernel.precisions[0]}
+        fields |= {"weights": "q4"} if fields["precision"] == "i8" else {}
         renderer = f"NVIDIA {kernel.name}"
         share(client, result(100, kernel.defaults, **fields), renderer=renderer)
         asked = {**fields, "renderer": renderer, "features": "shader-f16,subgroups,render-f32,render-f16"}
@@ -149,11 +150,11 @@ def test_limits_are_named(client, path, body, status, named):
 @pytest.mark.parametrize(
     ("fields", "named"),
     [
-        ({"results": [{}] * 20_001}, "20000"),
-        ({"results": [result(1, samples_ms=[1] * 2001)]}, "2000"),
+        ({"results": [{}] * 20_001}, "20,000"),
+        ({"results": [result(1, samples_ms=[1] * 2001)]}, "2,000"),
         ({"results": [result(1, samples_ms=[0])]}, "samples_ms"),
         ({"results": [result(1, samples_ms=[float("nan")])]}, "samples_ms"),
-        ({"results": [result(1, size=2**25)]}, "16777216"),
+        ({"results": [result(1, size=2**25)]}, "16,777,216"),
         ({"environment": {"notes": ["1." * 500] * 200}}, "131,072"),
         ({"format": 3}, "upgrade"),
         ({"id": "../x"}, "id"),
@@ -187,7 +188,7 @@ def test_what_is_just_inside_the_limits_is_accepted_and_shown(client):
         ("/api/best?limits=lots", 422, "limits"),
         ("/api/best?alpha=nan", 422, "alpha"),
         ("/api/best?renderer=" + "x" * 9000, 414, "8,192"),
-        ("/api/leaderboard?limit=5000", 422, "1000"),
+        ("/api/leaderboard?limit=5000", 422, "1,000"),
         ("/api/shader?shape=99999999", 422, "16,777,216"),
         ("/api/runs/nonsense", 404, "no such run"),
         (f"/api/runs/{uuid.UUID(int=7)}", 404, "no such run"),
