@@ -1,0 +1,111 @@
+"""A GGUF file has no graph, so its products are known by their tensors' names and shapes."""
+
+import re
+import struct
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from gguf import GGUFEndian, GGUFReader, GGUFValueType, ReaderTensor
+
+from webgemm.errors import InputError
+from webgemm.layers.inventory import Tally
+from webgemm.model.tensors import GGUF_FORMATS
+
+_TYPES: dict[str, dict[str, Any]] = {
+    "F32": {"trans_b": True},
+    "F16": {"trans_b": True, "precision": "f16"},
+    **{name.upper(): {"weights": name} for name in GGUF_FORMATS},
+}
+_TOKENS = "token_embd.weight"
+_TABLE = re.compile(r"_embd\b|token_types|rel_b\b|rel_pos")
+_ELEMENTWISE = re.compile(r"norm|\.bias$|ssm_[ad]$|time_mix_(lerp|first)")
+_PART = re.compile(r"-\d{5}-of-\d{5}(?=\.gguf$)", re.IGNORECASE)
+_ARRAY_HEAD = 12
+
+
+class _Reader(GGUFReader):
+    """Steps over arrays. The package makes objects for each word of a vocabulary, which takes seconds."""
+
+    def _get_field_parts(self, orig_offs: int, raw_type: int) -> Any:
+        if raw_type != GGUFValueType.ARRAY:
+            return super()._get_field_parts(orig_offs, raw_type)
+        order, data = "<" if self.endianess == GGUFEndian.LITTLE else ">", self.data.data
+        kind, count = struct.unpack_from(f"{order}IQ", data, orig_offs)
+        end = orig_offs + _ARRAY_HEAD
+        if kind == GGUFValueType.STRING:
+            for _ in range(count):
+                end += 8 + struct.unpack_from(f"{order}Q", data, end)[0]
+        elif kind in self.gguf_scalar_to_np:
+            end += count * np.dtype(self.gguf_scalar_to_np[kind]).itemsize
+        else:
+            return super()._get_field_parts(orig_offs, raw_type)
+        return end - orig_offs, [], [], []
+
+    def value(self, key: str) -> Any:
+        return self.fields[key].contents() if key in self.fields else None
+
+
+def _open(path: Path) -> _Reader:
+    try:
+        reader = _Reader(path)
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    except (ValueError, LookupError, OverflowError, struct.error) as error:
+        raise InputError(
+            f"{path} is cut off or damaged, or is newer than the package gguf, which says: {error}"
+        ) from None
+    if reader.endianess != GGUFEndian.LITTLE:
+        raise InputError(f"{path} is big-endian, and GPUs read little-endian weights")
+    return reader
+
+
+def _parts(path: Path) -> list[_Reader]:
+    """The file, or all the files of a model that is split. The first has the metadata."""
+    given = _open(path)
+    count = given.value("split.count")
+    if not isinstance(count, int) or count < 2:
+        return [given]
+    if not _PART.search(path.name):
+        raise InputError(
+            f"{path} is one of {count} parts, whose names must end like -00001-of-{count:05}.gguf"
+        )
+    return [_open(path.with_name(_PART.sub(f"-{n + 1:05}-of-{count:05}", path.name))) for n in range(count)]
+
+
+def _predicts_tokens(reader: _Reader) -> bool:
+    family = str(reader.value("general.architecture"))
+    return not (
+        re.search("bert|encoder|embed", family)
+        or reader.value(f"{family}.attention.causal") is False
+        or reader.value(f"{family}.pooling_type")
+    )
+
+
+def _add(tally: Tally, tensor: ReaderTensor, tied: bool) -> None:
+    # GGUF gives the length of a row first.
+    k, n, *more = [*map(int, tensor.shape), 1, 1]
+    name, kind = tensor.name, tensor.tensor_type.name
+    if len(tensor.shape) < 2 or _ELEMENTWISE.search(name):
+        return
+    if _TABLE.search(name) and not (tied and name == _TOKENS):
+        tally.omit(name, "an embedding, whose rows are looked up and not multiplied")
+    elif "_exps" in name:
+        tally.omit(name, f"{more[0]} experts with N={n}, K={k} in {kind}: the router decides each one's rows")
+    elif "conv" in name or max(more) > 1:
+        tally.omit(name, "a convolution's weights, or others that are not one matrix")
+    elif kind not in _TYPES:
+        tally.omit(name, f"weights in {kind}: only {', '.join(_TYPES)} have kernels")
+    else:
+        tally.add(name, n=n, k=k, **_TYPES[kind])
+
+
+def tally_of(path: Path) -> Tally:
+    parts = _parts(path)
+    tensors = [tensor for part in parts for tensor in part.tensors]
+    # With no matrix of its own for the output, a language model multiplies by its embeddings.
+    tied = _predicts_tokens(parts[0]) and all(tensor.name != "output.weight" for tensor in tensors)
+    tally = Tally()
+    for tensor in tensors:
+        _add(tally, tensor, tied)
+    return tally
