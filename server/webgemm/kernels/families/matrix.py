@@ -1,12 +1,14 @@
 """Subgroup matrices: the tensor cores, through whichever shapes and types the adapter lists."""
 
+from collections.abc import Sequence
 from functools import partial
 
 from webgemm.kernels.blueprint import ComputeBlueprint, Dispatch
 from webgemm.kernels.declaration import Constraint, Kernel, Param, Setting
 from webgemm.kernels.families.matrix_layout import WORD_BYTES, Layout, Side
+from webgemm.kernels.families.matrix_weights import expanded
 from webgemm.kernels.operands import Operand, Passes, operands
-from webgemm.model import FLOAT_PRECISIONS, Environment, MatrixConfig, Operation, Params
+from webgemm.model import ALL_FIELDS, FLOAT_PRECISIONS, Environment, MatrixConfig, Operation, Params, Precision
 from webgemm.model.operation import ARITHMETIC
 from webgemm.model.tensors import F16
 
@@ -15,11 +17,14 @@ TYPES = {precision: (each.stored.name, each.sums.name) for precision, each in AR
 
 _FRAGMENT_SIDES = (4, 8, 16, 32, 64)
 
-_PARAMS = (
+FRAGMENT_PARAMS = (
     Param("fragment_m", _FRAGMENT_SIDES, 16, "rows of one subgroup matrix, as the adapter lists it"),
     Param("fragment_n", _FRAGMENT_SIDES, 16, "its columns"),
     Param("fragment_k", _FRAGMENT_SIDES, 16, "its depth"),
     Param("lanes", (4, 8, 16, 32, 64, 128), 32, "threads set aside a subgroup: the adapter's largest size"),
+)
+_PARAMS = (
+    *FRAGMENT_PARAMS,
     Param("tile_m", (16, 32, 64, 128, 256), 64, "rows of C a workgroup computes"),
     Param("tile_n", (16, 32, 64, 128, 256), 64, "columns of C a workgroup computes"),
     Param("tile_k", (8, 16, 32, 64), 32, "the K step"),
@@ -77,16 +82,16 @@ _CONSTRAINTS = (
 )
 
 
-def _listed(config: MatrixConfig, op: Operation) -> bool:
-    return (config.component, config.result) == TYPES[op.precision]
+def _listed(config: MatrixConfig, precision: Precision) -> bool:
+    return (config.component, config.result) == TYPES[precision]
 
 
-def _obstacle(p: Setting, op: Operation, environment: Environment) -> str | None:
+def fragment_obstacle(p: Setting, precision: Precision, environment: Environment) -> str | None:
     assert environment.webgpu
     shape = (p.fragment_m, p.fragment_n, p.fragment_k)
-    if not any(_listed(c, op) and (c.m, c.n, c.k) == shape for c in environment.webgpu.matrix_configs):
-        return f"the adapter lists no {'x'.join(map(str, shape))} subgroup matrix in {op.precision}"
-    if min(shape) * op.element_bytes < WORD_BYTES:
+    if not any(_listed(c, precision) and (c.m, c.n, c.k) == shape for c in environment.webgpu.matrix_configs):
+        return f"the adapter lists no {'x'.join(map(str, shape))} subgroup matrix in {precision}"
+    if min(shape) * ARITHMETIC[precision].stored.bytes < WORD_BYTES:
         return f"a fragment's rows must span at least {WORD_BYTES} bytes"
     if p.lanes != environment.webgpu.subgroup_max:
         return f"lanes must be the adapter's largest subgroup size, {environment.webgpu.subgroup_max}"
@@ -99,6 +104,8 @@ def _blueprint(p: Setting, op: Operation) -> ComputeBlueprint:
 
     def whole_tiles(operand: Operand, tile: int) -> Operand:
         """Fragments cannot be masked, so a ragged operand is padded first."""
+        if operand.letter == "b" and op.quantised:
+            return expanded(passes, tile, turn_depth)
         along_k = operand.along_k or bool(p.repack)
         if operand.outer % tile or operand.depth % turn_depth or along_k != operand.along_k:
             return passes.repack(operand, along_k=along_k, outer_multiple=tile, depth_multiple=turn_depth)
@@ -118,7 +125,7 @@ def _blueprint(p: Setting, op: Operation) -> ComputeBlueprint:
         shared_bytes=layout.shared_words * WORD_BYTES,
     )
     features = [FEATURE, "subgroups", *(["shader-f16"] if op.arithmetic.stored == F16 else [])]
-    return passes.finish(multiply, features=features, device_obstacle=partial(_obstacle, p, op))
+    return passes.finish(multiply, features=features, device_obstacle=partial(fragment_obstacle, p, op.precision))
 
 
 def _tile(m: int, n: int, k: int, down: int, across: int, **rest: int) -> Params:
@@ -137,15 +144,18 @@ _TILES = (
 )
 
 
-def _starts(op: Operation, environment: Environment) -> list[Params]:
+def on_listed_fragments(
+    tiles: Sequence[Params], op: Operation, precision: Precision, environment: Environment
+) -> list[Params]:
+    """Each of `tiles` with the adapter's largest fragments, then with its next largest."""
     if environment.webgpu is None or min(op.m, op.n, op.k) < 16:
         return []
     configs = sorted(environment.webgpu.matrix_configs, key=lambda c: -c.m * c.n * c.k)
     lanes = environment.webgpu.subgroup_max or 32
     return [
         {**tile, "fragment_m": c.m, "fragment_n": c.n, "fragment_k": c.k, "lanes": lanes}
-        for c in [config for config in configs if _listed(config, op)][:2]
-        for tile in _TILES
+        for c in [config for config in configs if _listed(config, precision)][:2]
+        for tile in tiles
     ]
 
 
@@ -160,7 +170,8 @@ KERNELS = [
         params=_PARAMS,
         constraints=_CONSTRAINTS,
         presets={"nvidia": _TILES[0], "balanced": {}, "apple": {**_EIGHTS, "tile_k": 16}},
-        starts=_starts,
+        starts=lambda op, environment: on_listed_fragments(_TILES, op, op.precision, environment),
         coupled=(("tile_m", "subgroups_m"), ("tile_n", "subgroups_n")),
+        implements=ALL_FIELDS,
     )
 ]

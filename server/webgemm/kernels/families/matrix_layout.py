@@ -20,6 +20,7 @@ class Side:
 
     def __init__(self, operand: Operand, p: Setting, op: Operation, start: int = 0) -> None:
         self.operand, self.p, self.start = operand, p, start
+        self.batched = op.batch > 1
         self.letter, self.dimension = operand.letter, operand.dimension
         self.tile: int = getattr(p, f"tile_{self.dimension}")
         self.fragment: int = getattr(p, f"fragment_{self.dimension}")
@@ -39,6 +40,11 @@ class Side:
     def _offset(self, outer: int, k: int, pitch: int) -> int:
         line, column = self.operand.oriented(outer, k)
         return line * pitch + column // self.per_word
+
+    @property
+    def item_start(self) -> str:
+        """The WGSL that leads an index to its own product of a batch."""
+        return f"item * {self.operand.count // self.per_word}u + " * self.batched
 
     def to_words(self, pitch: int) -> str:
         """Turns a position along M or N into words from the corner."""
@@ -73,7 +79,8 @@ class Layout(TileGrid):
         self.stage_words = stage_words
         self.steps = round_up(op.k, p.tile_k * (1 + p.pair)) // p.tile_k
         self.phases = p.stages + p.pair
-        as_they_are = op.tensors()["c"].format == op.arithmetic.sums and (op.alpha, op.beta) == (1, 0)
+        finishing = op.variant.keys() & {"alpha", "beta", "bias", "activation"}
+        as_they_are = op.tensors()["c"].format == op.arithmetic.sums and not finishing
         self.direct = as_they_are and op.m % p.tile_m == 0 and op.n % p.tile_n == 0
         self.store_width = widest(4, op.n)
         self.sums_per_word = WORD_BYTES // op.arithmetic.sums.bytes

@@ -1,0 +1,155 @@
+"""Subgroup matrices with staging hidden behind the products, and work cut to fill the GPU evenly."""
+
+from functools import partial
+
+from webgemm.kernels.blueprint import ComputeBlueprint, Dispatch
+from webgemm.kernels.declaration import Constraint, Kernel, Param, Setting
+from webgemm.kernels.families.matrix import FEATURE, FRAGMENT_PARAMS, fragment_obstacle, on_listed_fragments
+from webgemm.kernels.families.matrix_layout import WORD_BYTES
+from webgemm.kernels.families.matrix_ring import HALVES_PER_WORD, Ring, Tiling, turn_steps, woven
+from webgemm.kernels.families.matrix_weights import expanded
+from webgemm.kernels.operands import Operand, Passes, operands
+from webgemm.model import ALL_FIELDS, Environment, Operation, Params
+from webgemm.model.tensors import ceil_div
+
+_SUMMING_THREADS = 128
+_TILE_SIDES = (16, 32, 64, 96, 128, 160, 192, 256)
+
+PARAMS = (
+    *FRAGMENT_PARAMS,
+    Param("tile_m", _TILE_SIDES, 64, "rows of C a workgroup computes"),
+    Param("tile_n", _TILE_SIDES, 64, "columns of C a workgroup computes"),
+    Param("tile_k", (8, 16, 32, 64), 16, "the K step, which has one barrier"),
+    Param("subgroups_m", (1, 2, 3, 4, 8), 2, "subgroups down the tile"),
+    Param("subgroups_n", (1, 2, 3, 4, 8), 2, "subgroups across the tile"),
+    Param("subgroups_k", (1, 2, 4), 1, "subgroups that share a K step"),
+    Param("run_a", (1, 2, 4), 2, "K steps of A in each of its two shared buffers"),
+    Param("run_b", (1, 2, 4), 1, "the same for B"),
+    Param("prefetch", (1, 2, 4), 2, "K steps that a value waits in registers, at least"),
+    Param("spread", (0, 50, 75, 100), 75, "percentage of a step's products that its loads and stores lie among"),
+    Param("stash_first", (0, 1), 0, "refill shared memory before loading fragments, not after"),
+    Param("band", (1, 2, 4, 8, 16), 8, "tile order: rows of tiles walked together, for the L2 cache"),
+    Param("split_k", (1, 2, 3, 4, 5, 6, 8, 16), 1, "workgroups that share a tile's K, summed by a last pass"),
+    Param(
+        "wave",
+        (0, 16, 20, 24, 32, 40, 48, 64, 80, 128, 132, 264),
+        0,
+        "workgroups that the GPU runs at once: only tiles past the last full wave are split. 0 splits all",
+    ),
+)
+
+
+def threads(p: Setting) -> int:
+    count: int = p.subgroups_m * p.subgroups_n * p.subgroups_k * p.lanes
+    return count
+
+
+def patches(p: Setting) -> int:
+    count: int = p.tile_m * p.tile_n // (p.subgroups_m * p.fragment_m * p.subgroups_n * p.fragment_n)
+    return count
+
+
+def _whole_fragments(p: Setting) -> bool:
+    at = vars(p)
+    return not any(at[f"tile_{x}"] % (at[f"subgroups_{x}"] * at[f"fragment_{x}"]) for x in "mnk")
+
+
+CONSTRAINTS = (
+    Constraint("fragments-in-tile", "the tile must give each subgroup whole fragments", _whole_fragments),
+    Constraint("threads", "a workgroup may have at most 1,024 threads", lambda p: threads(p) <= 1024),
+    Constraint(
+        "registers",
+        "over 192 sums a thread leave no registers for staging",
+        lambda p: p.tile_m * p.tile_n * p.subgroups_k <= 192 * threads(p),
+    ),
+    Constraint(
+        "staging-registers",
+        "a thread may hold at most 128 values on their way to shared memory",
+        lambda p: (
+            (p.tile_m * max(p.run_a, p.prefetch) + p.tile_n * max(p.run_b, p.prefetch)) * p.tile_k
+            <= 128 * threads(p)
+        ),
+    ),
+    Constraint(
+        "code-size",
+        "over 256 matrix products in the loop take too long to compile",
+        lambda p: patches(p) * turn_steps(p) * p.tile_k <= 256 * p.fragment_k * p.subgroups_k,
+    ),
+    Constraint("wave-needs-split", "wave applies only when K is split", lambda p: p.split_k > 1 or not p.wave),
+)
+
+
+def multiplied(passes: Passes, p: Setting, left: Operand, right: Operand, *more: str) -> ComputeBlueprint:
+    """Ends `passes` with the product of two f16 operands of whole words, whole turns and at least a tile."""
+    op = passes.op
+    a = Ring(left, p, threads(p))
+    b = Ring(right, p, threads(p), start=a.end)
+    tiling = Tiling(p, op, a, b)
+    context = {"a": a, "b": b, "tiling": tiling, "woven": woven}
+    outputs = ["c"] * bool(tiling.whole) + ["partials"] * bool(tiling.divided)
+    steps = [
+        Dispatch(
+            label="multiply",
+            template="wgsl/matrix_pipelined.wgsl.j2",
+            context=context,
+            bindings=(left.name, right.name, *more, *outputs),
+            threads=threads(p),
+            groups=tiling.groups,
+            shared_bytes=tiling.shared_words * WORD_BYTES,
+        )
+    ]
+    if quads := tiling.divided * tiling.tile_quads:
+        passes.buffers["partials"] = tiling.parts * quads * WORD_BYTES
+        steps.append(
+            Dispatch(
+                label="sum the parts",
+                template="wgsl/matrix_parts.wgsl.j2",
+                context=context,
+                bindings=("partials", "c"),
+                threads=_SUMMING_THREADS,
+                groups=ceil_div(quads, _SUMMING_THREADS),
+            )
+        )
+    return passes.finish(
+        *steps,
+        features=[FEATURE, "subgroups", "shader-f16"],
+        device_obstacle=partial(fragment_obstacle, p, "f16"),
+    )
+
+
+def _blueprint(p: Setting, op: Operation) -> ComputeBlueprint:
+    passes = Passes(op)
+    turn_depth = turn_steps(p) * p.tile_k
+
+    def in_words(operand: Operand, tile: int) -> Operand:
+        multiple = tile if operand.outer < tile else HALVES_PER_WORD
+        if operand.letter == "b" and op.quantised:
+            return expanded(passes, multiple, turn_depth)
+        if operand.depth % turn_depth or operand.columns % HALVES_PER_WORD or operand.outer < tile:
+            return passes.repack(
+                operand, along_k=operand.along_k, outer_multiple=multiple, depth_multiple=turn_depth
+            )
+        return operand
+
+    return multiplied(passes, p, *map(in_words, operands(op), (p.tile_m, p.tile_n)))
+
+
+def _starts(op: Operation, environment: Environment) -> list[Params]:
+    return on_listed_fragments([{}], op, "f16", environment)
+
+
+KERNELS = [
+    Kernel(
+        name="matrix-pipelined",
+        api="webgpu",
+        version=1,
+        summary="Subgroup matrices, with staging hidden behind the products and K split to fill the GPU.",
+        precisions=("f16",),
+        blueprint=_blueprint,
+        params=PARAMS,
+        constraints=CONSTRAINTS,
+        starts=_starts,
+        coupled=(("tile_m", "subgroups_m"), ("tile_n", "subgroups_n"), ("tile_k", "subgroups_k")),
+        implements=ALL_FIELDS,
+    )
+]
