@@ -8,7 +8,7 @@ from tests.kernels.test_products import EIGHTS
 from webgemm.kernels import kernels
 from webgemm.model import Operation
 
-SMALL = {**EIGHTS, "lanes": 8, "tile_m": 32, "tile_n": 32, "tile_k": 8}
+SMALL = {**EIGHTS, "lanes": 8, "tile_m": 16, "tile_n": 32, "tile_k": 8}
 
 
 def quick_to_compile(p):
@@ -51,7 +51,7 @@ def test_only_the_last_wave_is_split_and_tiles_that_overlap_write_once(lavapipe,
     params = kernel.resolve({**SMALL, "split_k": 3, "wave": 16})
     passes = [step for step in kernel.render(params, op).passes if not step.label.startswith("split")]
     assert [step.label for step in passes] == ["multiply", "sum the parts"]
-    assert passes[0].groups == op.batch * (16 + 4 * 3)
+    assert passes[0].groups == op.batch * (32 + 4 * 3)
     lavapipe.assert_right(kernel, params, op, pieces=2)
 
 

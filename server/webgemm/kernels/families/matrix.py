@@ -8,7 +8,15 @@ from webgemm.kernels.declaration import Constraint, Kernel, Param, Setting
 from webgemm.kernels.families.matrix_layout import WORD_BYTES, Layout, Side
 from webgemm.kernels.families.matrix_weights import expanded
 from webgemm.kernels.operands import Operand, Passes, operands
-from webgemm.model import ALL_FIELDS, FLOAT_PRECISIONS, Environment, MatrixConfig, Operation, Params, Precision
+from webgemm.model import (
+    ALL_FIELDS,
+    FLOAT_PRECISIONS,
+    Environment,
+    MatrixConfig,
+    Operation,
+    Params,
+    Precision,
+)
 from webgemm.model.operation import ARITHMETIC
 from webgemm.model.tensors import F16
 
@@ -125,7 +133,9 @@ def _blueprint(p: Setting, op: Operation) -> ComputeBlueprint:
         shared_bytes=layout.shared_words * WORD_BYTES,
     )
     features = [FEATURE, "subgroups", *(["shader-f16"] if op.arithmetic.stored == F16 else [])]
-    return passes.finish(multiply, features=features, device_obstacle=partial(fragment_obstacle, p, op.precision))
+    return passes.finish(
+        multiply, features=features, device_obstacle=partial(fragment_obstacle, p, op.precision)
+    )
 
 
 def _tile(m: int, n: int, k: int, down: int, across: int, **rest: int) -> Params:

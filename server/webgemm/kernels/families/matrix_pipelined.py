@@ -26,7 +26,9 @@ PARAMS = (
     Param("run_a", (1, 2, 4), 2, "K steps of A in each of its two shared buffers"),
     Param("run_b", (1, 2, 4), 1, "the same for B"),
     Param("prefetch", (1, 2, 4), 2, "K steps that a value waits in registers, at least"),
-    Param("spread", (0, 50, 75, 100), 75, "percentage of a step's products that its loads and stores lie among"),
+    Param(
+        "spread", (0, 50, 75, 100), 75, "percentage of a step's products that its loads and stores lie among"
+    ),
     Param("stash_first", (0, 1), 0, "refill shared memory before loading fragments, not after"),
     Param("band", (1, 2, 4, 8, 16), 8, "tile order: rows of tiles walked together, for the L2 cache"),
     Param("split_k", (1, 2, 3, 4, 5, 6, 8, 16), 1, "workgroups that share a tile's K, summed by a last pass"),
@@ -75,7 +77,9 @@ CONSTRAINTS = (
         "over 256 matrix products in the loop take too long to compile",
         lambda p: patches(p) * turn_steps(p) * p.tile_k <= 256 * p.fragment_k * p.subgroups_k,
     ),
-    Constraint("wave-needs-split", "wave applies only when K is split", lambda p: p.split_k > 1 or not p.wave),
+    Constraint(
+        "wave-needs-split", "wave applies only when K is split", lambda p: p.split_k > 1 or not p.wave
+    ),
 )
 
 

@@ -87,7 +87,7 @@ class Ring:
 
 
 class Tiling(TileGrid):
-    """C's tiles, of which the first `whole` have a workgroup each, and the rest one for each of `parts` of K."""
+    """C's tiles: the first `whole` have a workgroup each, and the rest one for each of `parts` of K."""
 
     def __init__(self, p: Setting, op: Operation, a: Ring, b: Ring) -> None:
         super().__init__(p, op)
@@ -112,7 +112,7 @@ class Tiling(TileGrid):
 
 
 def woven(moves: str, products: str, spread: int) -> str:
-    """Both lists of statements as one, with the moves spread among the first `spread` percent of the products."""
+    """Both lists of statements as one, with the moves among the first `spread` percent of the products."""
     first, second = ([line for line in text.splitlines() if line.strip()] for text in (moves, products))
     placed = [(i / len(first) * spread / 100, line) for i, line in enumerate(first)]
     placed += [(i / len(second), line) for i, line in enumerate(second)]
