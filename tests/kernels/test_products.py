@@ -7,7 +7,7 @@ from webgemm.kernels import kernels
 from webgemm.model import Operation
 
 CASES = {"tiled": 4 * len(AWKWARD_SHAPES), "matvec": 2 * len(AWKWARD_SHAPES)}
-FEATURE_GATED = {"matrix"}
+FEATURE_GATED = {"matrix", "matrix-pipelined", "split"}
 EIGHTS = {"fragment_m": 8, "fragment_n": 8, "fragment_k": 8}
 
 
