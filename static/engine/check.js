@@ -2,97 +2,60 @@
  * Checks every element of a product in O(N^2), by comparing C * x with A * (B * x) in float64.
  * Each check does the reference's half of that work once, and can then judge any number of outputs.
  */
-/** @import { Inputs, Problem, Tensor } from "./types.js" */
+/** @import { Inputs, Problem } from "./types.js" */
+/** @import { View } from "./views.js" */
 import { activationOf } from "./activations.js";
 import { TrialFailure } from "./failure.js";
-import { decoded, FORMATS } from "./formats.js";
+import { FORMATS } from "./formats.js";
 import { randomStream } from "./inputs.js";
+import { addendsOf, biasRows, flipped, likeC, times, viewOf } from "./views.js";
+import { whereWrong } from "./where.js";
 
 /** Weights up to 2^16 keep the weighted sums exact in float64 at every allowed size. */
 const LARGEST_WEIGHT = 2 ** 16;
 /** The error's norm is estimated from this many projected values, which makes it good to about 2%. */
 const PROJECTED_VALUES = 2048;
-
-/**
- * @typedef {{ data: Float32Array, rows: number, columns: number, transposed: boolean }} View
- *   `rows` by `columns`; when transposed, `data` holds it column by column.
- */
-
-/** @param {View} view @returns {View} */
-export const flipped = (view) => ({
-  ...view,
-  rows: view.columns,
-  columns: view.rows,
-  transposed: !view.transposed,
-});
-
-/** A tensor as the product takes it. @param {Tensor} tensor @param {Inputs} inputs @returns {View} */
-export function viewOf(tensor, inputs) {
-  const stored = {
-    data: decoded(tensor, inputs),
-    rows: tensor.rows,
-    columns: tensor.columns,
-    transposed: false,
-  };
-  return tensor.transposed ? flipped(stored) : stored;
-}
-
-/** @param {View} view @param {Float64Array} x */
-export function times({ data, rows, columns, transposed }, x) {
-  const y = new Float64Array(rows);
-  if (transposed) {
-    for (let column = 0, at = 0; column < columns; column++) {
-      const weight = x[column];
-      for (let row = 0; row < rows; row++) y[row] += data[at++] * weight;
-    }
-    return y;
-  }
-  for (let row = 0, at = 0; row < rows; row++) {
-    let sum = 0;
-    for (let column = 0; column < columns; column++) sum += data[at++] * x[column];
-    y[row] = sum;
-  }
-  return y;
-}
+/** Stands for a sum that cannot be right. Unlike NaN, it can be masked out of a projection. */
+const NOT_WHOLE = 0.5;
 
 /**
  * By default it projects along C's shorter side, which leaves the most values to compare.
  * @param {Problem} problem
  * @param {Inputs} inputs
  */
-function projection({ operation, tensors }, inputs, tall = operation.m >= operation.n) {
-  const [a, b] = [viewOf(tensors.a, inputs), viewOf(tensors.b, inputs)];
+function projection(problem, inputs, tall = problem.operation.m >= problem.operation.n) {
+  const { tensors } = problem;
+  const [a, b] = [viewOf(problem, tensors.a, inputs), viewOf(problem, tensors.b, inputs)];
   const [left, right] = tall ? [a, b] : [flipped(b), flipped(a)];
-  const [long, short] = [left.rows, right.columns];
+  const short = right.columns;
   return {
-    long,
+    long: left.rows,
     short,
-    line: tall ? "row" : "column",
+    /** One for each matrix of the batch. @param {(line: number) => number} weight */
+    vector: (weight) => Float64Array.from({ length: a.matrices * short }, (_, i) => weight(i % short)),
     /** @param {Float64Array} x */
     ofProduct: (x) => times(left, times(right, x)),
-    /** @param {Float32Array} data @param {Float64Array} x */
-    ofC: (data, x) => times({ data, rows: long, columns: short, transposed: !tall }, x),
+    /** @param {View} c @param {Float64Array} x */
+    ofC: (c, x) => times(tall ? c : flipped(c), x),
   };
 }
 
 /**
- * Undoes alpha and beta, to recover the whole-number sums that C must have been made from.
+ * Undoes alpha, beta and the bias, to recover the whole-number sums that C must have been made from.
  * @param {Problem} problem
- * @param {Float32Array} before
+ * @param {ReturnType<typeof addendsOf>} addends
  * @param {Float32Array} after
  */
-function wholeSums({ operation: { alpha, beta, n }, tensors }, before, after) {
+function wholeSums({ operation: { alpha, beta }, tensors }, addends, after) {
   const rounding = alpha === 1 && Number.isInteger(beta) ? 0 : FORMATS[tensors.c.format.name].rounding;
   const sums = new Float32Array(after.length);
   for (let i = 0; i < after.length; i++) {
-    const kept = beta === 0 ? 0 : beta * before[i];
-    const sum = alpha === 0 ? 0 : Math.floor((after[i] - kept) / alpha + 0.5);
-    const slack = rounding * (Math.abs(alpha * sum) + Math.abs(kept));
-    if (!(Math.abs(after[i] - kept - alpha * sum) <= slack)) {
-      const place = `C[${Math.floor(i / n)}, ${i % n}]`;
-      throw new TrialFailure("wrong", `${place} is ${after[i]}, which whole-number inputs cannot give`);
-    }
-    sums[i] = sum;
+    const kept = addends.kept(i);
+    const bias = addends.bias(i);
+    const scaled = after[i] - kept - bias;
+    const sum = alpha === 0 ? 0 : Math.floor(scaled / alpha + 0.5);
+    const slack = rounding * (Math.abs(alpha * sum) + Math.abs(kept) + Math.abs(bias));
+    sums[i] = Math.abs(scaled - alpha * sum) <= slack && Math.abs(sum) < 2 ** 24 ? sum : NOT_WHOLE;
   }
   return sums;
 }
@@ -105,20 +68,28 @@ function wholeSums({ operation: { alpha, beta, n }, tensors }, before, after) {
  * @returns {(output: Float32Array) => void} throws a TrialFailure at a wrong output
  */
 export function exactCheck(problem, inputs, seed) {
-  const { alpha, beta } = problem.operation;
-  const project = projection(problem, inputs);
-  const random = randomStream(seed + 1);
-  const weights = Float64Array.from({ length: project.short }, () =>
-    Math.ceil((1 - random()) * LARGEST_WEIGHT),
-  );
-  const expected = alpha === 0 ? new Float64Array(project.long) : project.ofProduct(weights);
-  const before = alpha === 1 && beta === 0 ? null : decoded(problem.tensors.c, inputs);
+  const { alpha, beta, m, n } = problem.operation;
+  /** Flags the rows, or columns, that are wrong within their first `limit` elements. @param {boolean} tall */
+  function lineTest(tall, limit = Number.POSITIVE_INFINITY) {
+    const project = projection(problem, inputs, tall);
+    const random = randomStream(seed + 1);
+    const x = project.vector((line) => Math.ceil((1 - random()) * LARGEST_WEIGHT) * Number(line < limit));
+    const expected = alpha === 0 ? null : project.ofProduct(x);
+    return (/** @type {Float32Array} */ sums) =>
+      Array.from(project.ofC(likeC(problem, sums), x), (value, i) => value !== (expected?.[i] ?? 0));
+  }
+  const wrongLines = lineTest(m >= n);
+  const addends = addendsOf(problem, inputs);
+  const plain = alpha === 1 && beta === 0 && !problem.tensors.bias;
   return (output) => {
-    const found = project.ofC(before ? wholeSums(problem, before, output) : output, weights);
-    const line = found.findIndex((value, i) => value !== expected[i]);
-    if (line < 0) return;
-    const fault = Number.isNaN(found[line]) ? "holds NaN or was never written" : "fails the exact check";
-    throw new TrialFailure("wrong", `${project.line} ${line} of C ${fault}`);
+    if (plain && !wrongLines(output).includes(true)) return;
+    const sums = wholeSums(problem, addends, output);
+    if (!sums.includes(NOT_WHOLE) && !wrongLines(sums).includes(true)) return;
+    const faults = {
+      rows: (/** @type {number} */ limit) => lineTest(true, limit)(sums),
+      columns: () => lineTest(false)(sums),
+    };
+    throw new TrialFailure("wrong", whereWrong(problem, faults, output.includes(Number.NaN)));
   };
 }
 
@@ -132,35 +103,37 @@ export function exactCheck(problem, inputs, seed) {
  * @returns {(output: Float32Array) => number} the relative error in the Frobenius norm; NaN if C holds one
  */
 export function accuracyCheck(problem, inputs, seed) {
-  const { alpha, beta, m, n } = problem.operation;
+  const { operation, tensors } = problem;
+  const { alpha, beta, m, n } = operation;
   const along = projection(problem, inputs);
-  const count = Math.min(along.short, Math.ceil(PROJECTED_VALUES / along.long));
+  const count = Math.min(along.short, Math.ceil(PROJECTED_VALUES / along.long / tensors.c.matrices));
   const random = randomStream(seed + 2);
-  /** @param {typeof along} project @param {number} line */
-  const picking = (project, line) => ({
-    project,
-    x: new Float64Array(project.short).fill(1, line, line + 1),
-  });
+  /** @param {typeof along} project @param {number} picked */
+  const picking = (project, picked) => ({ project, x: project.vector((line) => Number(line === picked)) });
   const mixed = problem.linear && count < along.short;
   const sample = Array.from({ length: count }, (_, index) => {
     if (!mixed) return picking(along, Math.floor(((index + random()) * along.short) / count));
-    const x = Float64Array.from({ length: along.short }, () => (random() < 0.5 ? -1 : 1) / Math.sqrt(count));
-    return { project: along, x };
+    return { project: along, x: along.vector(() => (random() < 0.5 ? -1 : 1) / Math.sqrt(count)) };
   });
   if (!mixed && count < along.short) {
     sample.push(picking(projection(problem, inputs, m < n), Math.floor(random() * along.long)));
   }
 
-  const activation = activationOf(problem.operation);
-  const before = beta === 0 ? null : decoded(problem.tensors.c, inputs);
+  const activation = activationOf(operation);
   const references = sample.map(({ project: { ofC, ofProduct }, x }) => {
-    const kept = before && ofC(before, x);
-    return { ofC, x, y: ofProduct(x).map((sum, i) => activation(alpha * sum + (kept ? beta * kept[i] : 0))) };
+    const kept = beta === 0 ? null : ofC(viewOf(problem, tensors.c, inputs), x);
+    const bias = tensors.bias && ofC(biasRows(problem, inputs), x);
+    const y = ofProduct(x).map((sum, i) =>
+      activation(alpha * sum + beta * (kept?.[i] ?? 0) + (bias?.[i] ?? 0)),
+    );
+    return { ofC, x, y };
   });
-  const covered = mixed ? 1 : references.reduce((total, { y }) => total + y.length, 0) / (m * n);
+  const compared = references.reduce((total, { y }) => total + y.length, 0);
+  const covered = mixed ? 1 : compared / (tensors.c.matrices * m * n);
   // The norm that such a product has on average, so that a small one that happens to cancel is not failed.
   const scale = Math.max(norm(references.map(({ y }) => y)), problem.typical_norm * Math.sqrt(covered));
-  return (output) => norm(references.map(({ ofC, x, y }) => ofC(output, x).map((v, i) => v - y[i]))) / scale;
+  return (output) =>
+    norm(references.map(({ ofC, x, y }) => ofC(likeC(problem, output), x).map((v, i) => v - y[i]))) / scale;
 }
 
 /** @param {Float64Array[]} vectors */

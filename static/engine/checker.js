@@ -1,8 +1,10 @@
-/** @import { Inputs, Job, Problem } from "./types.js" */
+/** @import { Inputs, Job, Precision, Problem } from "./types.js" */
 import { accuracyCheck, exactCheck } from "./check.js";
 import { TrialFailure } from "./failure.js";
+import { isPacked } from "./formats.js";
 import { exactInputs, floatInputs } from "./inputs.js";
-import { elementCheck, lowRankA } from "./low-rank.js";
+import { elementCheck, lowRankA, lowRankInputs } from "./low-rank.js";
+import { faultsAmong, whereWrong } from "./where.js";
 
 /**
  * Both sets of inputs for a problem, with their checks. Every kernel and rival gets the same one.
@@ -10,27 +12,34 @@ import { elementCheck, lowRankA } from "./low-rank.js";
  * @param {number} seed
  */
 export async function createChecker(problem, seed) {
-  const a = problem.linear ? null : lowRankA(problem, seed);
-  const [exact, floats] = [await exactInputs(problem, seed, a?.at), await floatInputs(problem, seed)];
+  const a = problem.linear && !isPacked(problem.tensors.b) ? null : lowRankA(problem, seed);
+  const exact = await (a ? lowRankInputs(problem, seed, a) : exactInputs(problem, seed));
+  /** @type {ReturnType<typeof elementCheck>} */
   const judgeExactly = a ? elementCheck(problem, exact, a) : exactCheck(problem, exact, seed);
+  const floats = await floatInputs(problem, seed);
   const errorOf = accuracyCheck(problem, floats, seed);
 
   /**
    * Runs both checks, and throws a TrialFailure if either fails.
    * @param {Job} job
    * @param {number} allowedError
+   * @param {Precision} [precision] the job's own: `f16` and `f16acc` share their inputs
    * @returns {Promise<number>} the error on the floats
    */
-  async function verify(job, allowedError) {
-    /** @param {Inputs} inputs */
-    const product = async (inputs) => {
-      await job.load(inputs);
+  async function verify(job, allowedError, precision) {
+    /** @param {Inputs} inputs @param {boolean} guarded */
+    const product = async (inputs, guarded) => {
+      await job.load(inputs, guarded);
       await job.run({ repeats: 1, productMs: 0 });
       return job.read();
     };
-    judgeExactly(await product(exact));
-    const error = errorOf(await product(floats));
-    if (!Number.isFinite(error)) throw new TrialFailure("wrong", "C holds NaN or infinity");
+    judgeExactly(await product(exact, true), precision);
+    const output = await product(floats, false);
+    const error = errorOf(output);
+    if (!Number.isFinite(error)) {
+      const faults = faultsAmong(problem, (at) => !Number.isFinite(output[at]));
+      throw new TrialFailure("wrong", `C holds NaN or infinity: ${whereWrong(problem, faults, true)}`);
+    }
     if (error > allowedError) {
       const reason = `error ${error.toExponential(1)} is over the ${allowedError.toExponential(0)} allowed`;
       throw new TrialFailure("wrong", reason, error);

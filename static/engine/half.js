@@ -6,7 +6,7 @@ const EXPONENT_BIAS_GAP = 127 - 15;
 const INFINITY = 0x7c00;
 const NOT_A_NUMBER = 0x7e00;
 
-const VALUE_OF_BITS = Float32Array.from({ length: 2 ** 16 }, (_, bits) => {
+export const VALUE_OF_BITS = Float32Array.from({ length: 2 ** 16 }, (_, bits) => {
   const sign = bits >> 15 ? -1 : 1;
   const exponent = (bits >> 10) & 31;
   const fraction = bits & 1023;

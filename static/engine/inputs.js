@@ -1,46 +1,114 @@
 /** Seeded inputs, as the bytes that a caller would store. */
 /** @import { Inputs, Problem, Tensor } from "./types.js" */
-import { encoded } from "./formats.js";
+import { encoded, isPacked, rowsOf } from "./formats.js";
+import { toHalves } from "./half.js";
+import { PACKINGS } from "./quantised.js";
 
 /** Sums of the exact inputs get at most this variance, which puts 2,048 over 45 deviations away. */
-const EXACT_SUM_VARIANCE = 2048;
+export const EXACT_SUM_VARIANCE = 2048;
 /** Past this ratio to alpha, beta * C would drown the product in f16, and the exact check leaves C zero. */
 const LARGEST_EXACT_BETA = 64;
-const DENSEST = 0.9;
+export const DENSEST = 0.9;
+/** The root mean square of uniform [-1, 1), which quantised weights are given too. */
+export const UNIFORM_SPREAD = Math.sqrt(1 / 3);
+/** What follows the values of a quantised product's tensors, where a ragged last block would read. */
+const JUNK = 3;
 const CHUNK = 2 ** 21;
 
-/**
- * A stream of numbers in [0, 1): a Weyl sequence through MurmurHash3's finaliser.
- * @param {number} seed
- */
-export function randomStream(seed) {
+/** A Weyl sequence through MurmurHash3's finaliser. @param {number} seed */
+function randomWords(seed) {
   const state = Int32Array.of(seed);
   return () => {
     state[0] += 0x9e3779b9;
     let bits = Math.imul(state[0] ^ (state[0] >>> 16), 0x85ebca6b);
     bits = Math.imul(bits ^ (bits >>> 13), 0xc2b2ae35);
-    return ((bits ^ (bits >>> 16)) >>> 8) / 2 ** 24;
+    return bits ^ (bits >>> 16);
   };
 }
 
+/** A stream of numbers in [0, 1). @param {number} seed */
+export function randomStream(seed) {
+  const word = randomWords(seed);
+  return () => (word() >>> 8) / 2 ** 24;
+}
+
+/** @param {number} draw in [0, 1) @param {number} density @returns {number} -1, 0 or 1 */
+export const ternary = (draw, density) => Number(draw < density) - 2 * Number(draw < density / 2);
+
+/** -2, -1, 1 or 2. @param {number} draw in [0, 1) */
+export const nonZero = (draw) => Math.floor(4 * draw) - (draw < 0.5 ? 2 : 1);
+
+/** @param {number} size */
+export const nearestPowerOfTwo = (size) => 2 ** Math.round(Math.log2(Math.abs(size) || 1));
+
 /**
- * Fills each tensor a chunk at a time, giving the page a turn between chunks so that Stop is heard.
- * @param {Problem} problem
- * @param {(chunk: Float32Array, tensor: Tensor, start: number) => void} fill
+ * Fills a chunk at a time, giving the page a turn between chunks so that Stop is heard.
+ * @template {Float32Array | Int32Array} Values
+ * @param {Values} values
+ * @param {(chunk: Values, start: number) => void} fill
  */
-async function filled({ tensors }, fill) {
+async function inChunks(values, fill) {
+  for (let start = 0; start < values.length; start += CHUNK) {
+    if (start) await new Promise((resolve) => setTimeout(resolve));
+    fill(/** @type {Values} */ (values.subarray(start, start + CHUNK)), start);
+  }
+  return values;
+}
+
+/**
+ * Random bytes, padding included, so that every code and sub-scale occurs. Only the scales are chosen.
+ * @param {Problem} problem
+ * @param {number} seed
+ * @param {(column: number) => number} gain
+ */
+async function quantisedWeights({ tensors: { b, scales, zero_points } }, seed, gain) {
+  const [word, random] = [randomWords(seed + 4), randomStream(seed + 5)];
   /** @type {Inputs} */
   const inputs = {};
-  for (const tensor of Object.values(tensors)) {
-    const values = new Float32Array(tensor.rows * tensor.columns);
-    for (let start = 0; start < values.length; start += CHUNK) {
-      if (start) await new Promise((resolve) => setTimeout(resolve));
-      const chunk = values.subarray(start, start + CHUNK);
+  for (const { name, bytes } of zero_points ? [b, zero_points] : [b]) {
+    const words = await inChunks(new Int32Array(bytes / 4), (chunk) => {
+      for (let i = 0; i < chunk.length; i++) chunk[i] = word();
+    });
+    inputs[name] = words.buffer;
+  }
+  const packing = PACKINGS[b.format.name];
+  const blocks = Math.ceil(b.columns / b.format.values);
+  const usual = UNIFORM_SPREAD / packing.spread / (zero_points ? Math.SQRT2 : 1);
+  const signs = new Int8Array(rowsOf(b) * blocks).map(() => (word() < 0 ? -1 : 1));
+  /** From half the usual size to one and a half times. @param {number} size */
+  const drawScales = (size) =>
+    inChunks(new Float32Array(signs.length), (chunk, start) => {
+      for (let i = 0; i < chunk.length; i++) {
+        const column = Math.floor((start + i) / blocks) % b.rows;
+        chunk[i] = signs[start + i] * size * usual * (0.5 + random()) * gain(column);
+      }
+    });
+  if (scales) inputs.scales = encoded(scales, await drawScales(1), JUNK);
+  const halves = new Uint16Array(inputs.b);
+  for (const [offset, size] of Object.entries(packing.scales ?? {})) {
+    toHalves(await drawScales(size)).forEach((bits, block) => {
+      halves[(block * b.format.bytes + Number(offset)) / 2] = bits;
+    });
+  }
+  return inputs;
+}
+
+/**
+ * @param {Problem} problem
+ * @param {number} seed
+ * @param {(chunk: Float32Array, tensor: Tensor, start: number) => void} fill for all but quantised weights
+ * @param {(column: number) => number} [gain] on the quantised weights of each column of C
+ */
+export async function filled(problem, seed, fill, gain = () => 1) {
+  const quantised = isPacked(problem.tensors.b);
+  const inputs = quantised ? await quantisedWeights(problem, seed, gain) : {};
+  for (const tensor of Object.values(problem.tensors).filter(({ name }) => !(name in inputs))) {
+    const values = await inChunks(new Float32Array(rowsOf(tensor) * tensor.columns), (chunk, start) => {
       // A kernel must not read an output, and must write all of it; NaN exposes either fault.
       if (tensor.role === "output") chunk.fill(Number.NaN);
       else fill(chunk, tensor, start);
-    }
-    inputs[tensor.name] = encoded(tensor, values);
+    });
+    inputs[tensor.name] = encoded(tensor, values, quantised ? JUNK : 0);
   }
   return inputs;
 }
@@ -48,34 +116,24 @@ async function filled({ tensors }, fill) {
 /** Uniform in [-1, 1). @param {Problem} problem @param {number} seed */
 export function floatInputs(problem, seed) {
   const random = randomStream(seed);
-  return filled(problem, (chunk) => {
+  return filled(problem, seed, (chunk) => {
     for (let i = 0; i < chunk.length; i++) chunk[i] = 2 * random() - 1;
   });
 }
 
 /**
- * From {-1, 0, 1}, sparse enough that every sum is exact in any precision.
+ * For dense weights. From {-1, 0, 1}, sparse enough that every sum is exact in any precision.
  * @param {Problem} problem
  * @param {number} seed
- * @param {(row: number, k: number) => number} [denseA] gives op(A) instead, which leaves B to be the sparser
  */
-export function exactInputs(problem, seed, denseA) {
+export function exactInputs(problem, seed) {
   const { alpha, beta, k } = problem.operation;
   const random = randomStream(~seed);
   const drowns = alpha !== 0 && Math.abs(beta / alpha) > LARGEST_EXACT_BETA;
-  const sparse = Math.min(DENSEST, (EXACT_SUM_VARIANCE / k) ** (denseA ? 1 : 0.5));
-  return filled(problem, (chunk, { name, role, columns, transposed }, start) => {
-    if (denseA && name === "a") {
-      for (let i = 0; i < chunk.length; i++) {
-        const [row, column] = [Math.floor((start + i) / columns), (start + i) % columns];
-        chunk[i] = transposed ? denseA(column, row) : denseA(row, column);
-      }
-      return;
-    }
+  const sparse = Math.min(DENSEST, Math.sqrt(EXACT_SUM_VARIANCE / k));
+  return filled(problem, ~seed, (chunk, { name, role }) => {
     const density = role === "input" ? sparse : drowns ? 0 : DENSEST;
-    for (let i = 0; i < chunk.length; i++) {
-      const draw = random();
-      chunk[i] = Number(draw < density) - 2 * Number(draw < density / 2);
-    }
+    if (name === "bias") chunk.set(chunk.map(() => nonZero(random()) * nearestPowerOfTwo(alpha)));
+    else for (let i = 0; i < chunk.length; i++) chunk[i] = ternary(random(), density);
   });
 }

@@ -9,9 +9,10 @@
  * @typedef {{ m: number, n: number, k: number, precision: Precision, alpha: number, beta: number,
  *   [field: string]: any }} Operation
  * @typedef {{ name: string, role: "input" | "output" | "update", rows: number, columns: number,
- *   transposed: boolean, format: { name: string, values: number, bytes: number }, bytes: number }} Tensor
+ *   transposed: boolean, matrices: number, format: { name: string, values: number, bytes: number },
+ *   bytes: number }} Tensor
  * @typedef {{ key: string, operation: Operation, tensors: Record<string, Tensor>, linear: boolean,
- *   flops: number, allowed_error: number, typical_norm: number }} Problem
+ *   rotated: string[], flops: number, allowed_error: number, typical_norm: number }} Problem
  *
  * @typedef {object} Findings What measuring adds to a result.
  * @property {Status} status
@@ -23,6 +24,7 @@
  * @property {number | null} error
  * @property {"timestamp" | "wall" | null} timer
  * @property {number | null} kernel_only_ms
+ * @property {number} [weight_copies] copies of the weights that took turns
  * @property {number} [check_s] how long both checks took
  * @property {number} [sample_s] how long a published sample takes
  * @property {number} [spent_s] this result's share of the run's time
@@ -40,7 +42,8 @@
  *
  * @typedef {{ width: number, height: number, format: string }} Texture
  * @typedef {{ label: string, source: string, preparation: boolean }} Pass
- * @typedef {Pass & { entry: string, bindings: string[], groups: number, workgroups: number[] }} ComputePass
+ * @typedef {Pass & { entry: string, bindings: string[], groups: number, workgroups: number[],
+ *   anchors?: [[number, number], string, [number, number]][] }} ComputePass
  * @typedef {{ texture: string, count: number, rows: number }} UniformBlocks
  * @typedef {Pass & { inputs: string[], targets: string[], uniforms?: UniformBlocks | null }} DrawPass
  * @typedef {{ tensors: Record<string, Tensor>, textures: Record<string, Texture> }} Memory
@@ -76,16 +79,19 @@
  *   `productMs` is the expected time of one product, by which submits are kept short.
  *
  * @typedef {object} Job One program, compiled and ready to run.
- * @property {(inputs: Inputs) => Promise<void>} load makes these inputs current, and resets C to theirs
+ * @property {(inputs: Inputs, guarded?: boolean) => Promise<void>} load makes these inputs current, and resets
+ *   C to theirs. When `guarded`, for a check and never for timing, `read` fails a write outside C if it can tell
  * @property {(batch: Batch) => Promise<Elapsed>} run resolves when the GPU has finished
  * @property {() => Promise<Float32Array>} read
  * @property {() => void} dispose
- * @property {Divisible} [divisible] absent where a product can only be run whole
+ * @property {Divisible} [divisible] absent where no share of a product can be run alone
+ * @property {number} [weightCopies] how many copies of quantised weights take turns, once inputs are loaded
  *
  * @typedef {object} Divisible
  * @property {number} units the most pieces that a product can be cut into
  * @property {(share: number) => Promise<Elapsed>} runShare runs about that share of one product
- * @property {(pieces: number) => Promise<void>} split makes `run` submit each product in pieces
+ * @property {(pieces: number) => Promise<void>} split makes `run` submit each product in pieces. A job that
+ *   cannot runs it whole, or throws if that could hang the GPU
  *
  * @typedef {object} Executor
  * @property {boolean} software

@@ -57,18 +57,18 @@ export function encodePasses(commandEncoder, passes) {
 const rangeOf = (operand) => ("buffer" in operand ? operand : { buffer: operand });
 
 /** @param {GPUDevice} device @param {Tensor} tensor @param {Record<string, Operand>} operands @param {boolean} padded */
-function checkedRange(device, { name, rows, columns, format, bytes }, operands, padded) {
+function checkedRange(device, { name, matrices, rows, columns, format, bytes }, operands, padded) {
   const key = name.replace(/_(.)/g, (_, letter) => letter.toUpperCase());
-  const needed = padded ? bytes : rows * Math.ceil(columns / format.values) * format.bytes;
-  const { buffer, offset = 0 } = rangeOf(Object(operands[key] ?? operands[name]));
+  const needed = padded ? bytes : matrices * rows * Math.ceil(columns / format.values) * format.bytes;
+  const { buffer, offset = 0, size } = rangeOf(Object(operands[key] ?? operands[name]));
   if (!buffer?.size) throw new TypeError(`${key} is missing: it needs a GPUBuffer of ${needed} bytes`);
   const alignment = device.limits.minStorageBufferOffsetAlignment;
   if (offset < 0 || offset % alignment !== 0) {
     throw new RangeError(`the offset of ${key} is ${offset}, and must be 0 or a multiple of ${alignment}`);
   }
-  const room = Math.max(0, buffer.size - offset);
+  const room = Math.max(0, Math.min(size ?? Infinity, buffer.size - offset));
   if (room < needed) throw new RangeError(`${key} is too small: it needs ${needed} bytes, and has ${room}`);
-  return { buffer, offset, size: Math.min(bytes, room - (room % 4)) };
+  return { buffer, offset, size: Math.min(size ?? bytes, room - (room % 4)) };
 }
 
 /**
@@ -84,7 +84,10 @@ export function instantiate(device, { tensors, buffers, textures, uniforms, pass
   for (const name in buffers) owned[name] = device.createBuffer({ size: buffers[name], usage: STORAGE });
   for (const name in textures) owned[name] = createTexture(device, textures[name]);
   for (const [name, words] of Object.entries(uniforms)) {
-    owned[name] = device.createBuffer({ size: 16 * Math.ceil(words.length / 4), usage: UNIFORM | COPY_DST });
+    owned[name] = device.createBuffer({
+      size: 16 * Math.ceil(words.length / 4),
+      usage: UNIFORM | STORAGE | COPY_DST,
+    });
     device.queue.writeBuffer(owned[name], 0, Uint32Array.from(words));
   }
 
@@ -107,6 +110,12 @@ export function instantiate(device, { tensors, buffers, textures, uniforms, pass
     encode(commandEncoder, a, b, c) {
       let call = calls.get(a)?.get(b)?.get(c);
       if (!call) {
+        const more = Object.keys(tensors).filter((name) => !["a", "b", "c"].includes(name));
+        if (more.length) {
+          throw new TypeError(
+            `encode takes only a, b and c, and this operation also has ${more.join(" and ")}: use bind`,
+          );
+        }
         call = bind({ a, b, c }, false);
         const byB = calls.get(a) ?? new WeakMap();
         calls.set(a, byB.set(b, (byB.get(b) ?? new WeakMap()).set(c, call)));

@@ -12,6 +12,8 @@ const OPERATIONS = [
   { m: 9, n: 9, k: 9000, precision: "f16", alpha: -0.7, beta: 1 },
   { m: 4, n: 6, k: 3, alpha: 0, beta: 2 },
   { m: 4, n: 6, k: 3, alpha: 1e-6, beta: 1 },
+  { m: 5, n: 3, k: 7, batch: 3, bias: true, trans_a: true },
+  { m: 3, n: 5, k: 70, batch: 2, bias: true, precision: "f16", alpha: 0.3, beta: 0.7 },
 ];
 
 for (const fields of OPERATIONS) {

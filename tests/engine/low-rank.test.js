@@ -3,14 +3,10 @@ import { test } from "node:test";
 import { accuracyCheck } from "../../static/engine/check.js";
 import { createChecker } from "../../static/engine/checker.js";
 import { floatInputs } from "../../static/engine/inputs.js";
-import { elementCheck, lowRankA } from "../../static/engine/low-rank.js";
-import { problemOf, product, stored, valuesOf } from "./problems.js";
+import { lowRankA } from "../../static/engine/low-rank.js";
+import { jobOf, problemOf, product, stored, valuesOf } from "./problems.js";
 
 const withRelu = (fields) => problemOf({ ...fields, activation: "relu" });
-const jobOf = (multiply) => {
-  let inputs;
-  return { load: (next) => (inputs = next), run() {}, read: () => multiply(inputs) };
-};
 
 function assertEveryElementCounts(judge, right, step) {
   judge(right);
@@ -39,10 +35,9 @@ for (const fields of [
 }
 
 test("B need not be whole numbers, nor the sums exact", async () => {
-  const problem = withRelu({ m: 12, n: 20, k: 4000, trans_b: true });
-  const inputs = { ...(await createChecker(problem, 2)).exact, b: (await floatInputs(problem, 2)).b };
-  const right = stored(problem, product(problem, inputs, Math.fround));
-  assertEveryElementCounts(elementCheck(problem, inputs, lowRankA(problem, 2)), right, 0.02);
+  const problem = withRelu({ m: 12, n: 20, k: 4000, weights: "q8" });
+  const { exact, judgeExactly } = await createChecker(problem, 2);
+  assertEveryElementCounts(judgeExactly, stored(problem, product(problem, exact, Math.fround)), 0.02);
 });
 
 test("a missing activation, any two rows swapped and any k dropped all fail", async () => {
@@ -74,7 +69,7 @@ test("the error of sampled rows and columns is within a tenth of the whole, and 
   const inputs = await floatInputs(problem, 5);
   const reference = product(problem, inputs);
   const output = stored(problem, reference);
-  const whole = Math.hypot(...reference.map((value, i) => value - output[i])) / problem.typical_norm;
+  const whole = Math.hypot(...reference.map((value, i) => value - output[i])) / Math.hypot(...reference);
   const errorOf = accuracyCheck(problem, inputs, 5);
   assert.ok(Math.abs(errorOf(output) / whole - 1) < 0.1);
   assert.ok(Number.isNaN(errorOf(output.with(12_345, Number.NaN))));

@@ -5,11 +5,11 @@ A program's `tensors` are the caller's arrays; its buffers and textures are its 
 
 import hashlib
 from dataclasses import asdict
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import BaseModel, PlainSerializer
 
-from webgemm.model.operation import Operation
+from webgemm.model.operation import WEIGHT_TENSORS, Operation
 from webgemm.model.tensors import Tensor
 
 # Pydantic would leave out `bytes`, which is no argument of the dataclass.
@@ -27,17 +27,21 @@ class Problem(BaseModel):
     tensors: Tensors
     linear: bool
     """Whether C is linear in the inputs, so that Freivalds' test can check it."""
+    rotated: list[str] = []
+    """The tensors of which copies take turns while timing, so that no cache holds them."""
     flops: int
     allowed_error: float
     typical_norm: float
 
     @staticmethod
     def of(op: Operation) -> "Problem":
+        inputs = op.precision if op.precision == "i8" else op.arithmetic.stored.name
         return Problem(
-            key=" ".join([str(op.shape), op.arithmetic.stored.name, *op.variant_words("")]),
+            key=" ".join([str(op.shape), inputs, *op.variant_words("")]),
             operation=op,
             tensors=dict(op.tensors()),
-            linear=True,
+            linear=op.activation == "none",
+            rotated=[name for name in WEIGHT_TENSORS if op.quantised and name in op.tensors()],
             flops=op.flops,
             allowed_error=op.allowed_error,
             typical_norm=op.typical_norm,
@@ -57,6 +61,14 @@ class _Pass(BaseModel):
     """A pass that the literature leaves out of a kernel's time. It is timed all the same."""
 
 
+class Anchor(NamedTuple):
+    """From `at` on, a pass's source is the text of a user's `file` from `start` on: a line and a column."""
+
+    at: tuple[int, int]
+    file: str
+    start: tuple[int, int]
+
+
 class ComputePass(_Pass):
     """One dispatch of `entry`, with `bindings[i]` at `@group(0) @binding(i)`."""
 
@@ -65,6 +77,8 @@ class ComputePass(_Pass):
     groups: int
     workgroups: tuple[int, ...]
     """The arguments of `dispatchWorkgroups`, which launch at least `groups` of them."""
+    anchors: list[Anchor] = []
+    """For a user's kernel, so that a compile error can point into their file."""
 
 
 class UniformBlocks(BaseModel):
