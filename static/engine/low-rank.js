@@ -25,8 +25,11 @@ const WEIGHT_SPREAD = Math.sqrt(2.5);
 /** With four weights, enough for each of 2^24 rows to differ. One more basis row holds i8's peaks. */
 const RANK = 12;
 const BASES = RANK + 1;
-/** i8 scales each block of A so that its largest size is the peak code. */
-const I8 = { block: 32, peak: 127, /** ONNX Runtime's blocks are this long. */ widestBlock: 128 };
+/**
+ * i8 scales each block of A so that its largest size is the peak code. Our blocks are two runs, which need
+ * not touch, and ONNX Runtime's are the widest.
+ */
+const I8 = { run: 16, peak: 127, widestBlock: 128 };
 /** Most arguments of an activation are about this size, where it curves. */
 const CURVED = 2;
 /** One column in five is this many times larger, which reaches where `exp` and a careless `tanh` overflow. */
@@ -44,7 +47,7 @@ function unitNear({ tensors: { c } }, size) {
 
 /**
  * Each k belongs to one basis row, where it has a factor. For i8 the factors are whole codes, with the peak
- * once in each block, so that A is quantised with no loss.
+ * once in each run, so that A is quantised with no loss.
  * @param {Problem} problem
  * @param {() => number} random
  */
@@ -52,7 +55,7 @@ function basisRows({ operation: { k: depth, precision } }, random) {
   const [owners, factors] = [new Uint8Array(depth), new Float32Array(depth)];
   const i8 = precision === "i8";
   for (let k = 0, owned = 0, peakAt = -1, scale = 1; k < depth; k++) {
-    if (i8 && k % I8.block === 0) peakAt = k + Math.floor(random() * Math.min(I8.block, depth - k));
+    if (i8 && k % I8.run === 0) peakAt = k + Math.floor(random() * Math.min(I8.run, depth - k));
     if (i8 && k % I8.widestBlock === 0) scale = random() < 0.5 ? 1 : 2;
     const code = k === peakAt ? I8.peak : i8 ? 1 + Math.floor(random() * (I8.peak >> 1)) : 1;
     owners[k] = k === peakAt ? RANK : owned < RANK ? owned++ : random() * RANK;

@@ -97,16 +97,20 @@ test("deep sums pass, and so does A quantised in ONNX Runtime's longer blocks", 
 
 test("one wrong code, scale or zero point in a deep product is caught, in its column", async () => {
   const deep = { m: 4, n: 3, k: 14336, weights: "q4", zero_points: true };
+  const flipping =
+    (name, share, bits, offset = 0) =>
+    (inputs) => {
+      new Uint8Array(inputs[name])[Math.floor(share * inputs[name].byteLength) + offset] ^= bits;
+    };
   const inColumnOne = /in column 1;/;
   for (const precision of ["f32", "i8"]) {
     for (const weights of ["q4", "q8"]) {
-      const flipLowestBit = (inputs) => void (new Uint8Array(inputs.b)[inputs.b.byteLength / 2] ^= 1);
+      const flipLowestBit = flipping("b", 0.5, 1);
       await assertCaught({ ...deep, precision, weights }, flipLowestBit, inColumnOne);
     }
   }
   for (const precision of ["f32", "f16", "i8"]) {
-    const negate = (inputs) => void (new Uint8Array(inputs.scales)[inputs.scales.byteLength / 2 - 1] ^= 128);
-    const shift = (inputs) => void (new Uint8Array(inputs.zero_points)[300] ^= 8);
+    const [negate, shift] = [flipping("scales", 0.5, 128, -1), flipping("zero_points", 0.45, 8)];
     for (const fault of [negate, shift]) await assertCaught({ ...deep, precision }, fault, inColumnOne);
   }
 });

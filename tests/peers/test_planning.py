@@ -57,7 +57,7 @@ def test_a_wrong_setup_gives_way_to_a_right_one(installed):
 def test_a_rival_that_sums_in_f16_stands_in_the_f16_contest(installed):
     final = next(step for step in replay(peers=True, precisions=["f16"]) if step.mode == "final")
     rivals = {
-        t.result.kernel: (t.result.precision, t.allowed_error) for t in final.trials if not t.result.ours
+        t.result.kernel: (t.result.precision, t.problem.allowed_error) for t in final.trials if not t.result.ours
     }
     assert rivals == {"onnxruntime": ("f16acc", 3e-2), "jax-js": ("f16", 1e-3)}
     assert {t.result.precision for t in final.trials if t.result.ours} == {"f16"}
