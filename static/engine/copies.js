@@ -1,9 +1,6 @@
-/** A model's weights do not fit in any cache, so copies of quantised weights take turns while they are timed. */
+/** How many of a problem's copies of its weights a device has room for. */
 /** @import { Problem } from "./types.js" */
 
-/** More than the last cache of any GPU. */
-const PAST_ANY_CACHE_BYTES = 2 ** 28;
-const MOST_COPIES = 256;
 /** A software renderer is bound by its arithmetic, and its memory is the computer's. */
 const SOFTWARE_COPIES = 2;
 /** Both sets of inputs are held on the GPU and in the page. */
@@ -23,6 +20,5 @@ export function copiesWanted(problem, { software, memory_budget }) {
   );
   if (!weights) return 1;
   const room = Math.max(0, (memory_budget ?? Number.POSITIVE_INFINITY) - TIMES_HELD * all);
-  const most = software ? SOFTWARE_COPIES : MOST_COPIES;
-  return Math.min(most, Math.ceil(PAST_ANY_CACHE_BYTES / weights), 1 + Math.floor(room / weights));
+  return Math.min(problem.copies, software ? SOFTWARE_COPIES : Infinity, 1 + Math.floor(room / weights));
 }

@@ -12,7 +12,7 @@
  *   transposed: boolean, matrices: number, format: { name: string, values: number, bytes: number },
  *   bytes: number }} Tensor
  * @typedef {{ key: string, operation: Operation, tensors: Record<string, Tensor>, linear: boolean,
- *   rotated: string[], flops: number, allowed_error: number, typical_norm: number }} Problem
+ *   rotated: string[], copies: number, flops: number, allowed_error: number, typical_norm: number }} Problem
  *
  * @typedef {object} Findings What measuring adds to a result.
  * @property {Status} status

@@ -1,11 +1,15 @@
 /** Writes a product as an ONNX model. The numbers before each value are the field numbers of onnx.proto. */
 /** @import { Params, Problem, Tensor } from "../engine/types.js" */
+import { isPacked } from "../engine/formats.js";
 import { operandsOf, shapeOf } from "./library.js";
 
 const IR_VERSION = 8;
 const OPSET = 17;
+const CONTRIB = "com.microsoft";
+/** The `accuracy_level` at which MatMulNBits may quantise A to 8 bits. */
+const INT8_ACCURACY = 4;
 /** @type {Record<string, number>} */
-const ELEMENT_TYPES = { float32: 1, float16: 10 };
+const ELEMENT_TYPES = { float32: 1, uint8: 2, float16: 10 };
 const ATTRIBUTE_TYPES = { float: 1, integer: 2 };
 
 /** @param {number} value @returns {number[]} */
@@ -25,19 +29,56 @@ const text = (field, value) => nested(field, [...new TextEncoder().encode(value)
 
 /** @param {string} name @param {number} value */
 const factor = (name, value) => nested(5, text(1, name), float(2, value), integer(20, ATTRIBUTE_TYPES.float));
-/** @param {string} name @param {boolean} on */
-const flag = (name, on) =>
-  nested(5, text(1, name), integer(3, Number(on)), integer(20, ATTRIBUTE_TYPES.integer));
+/** @param {string} name @param {number | boolean} value */
+const whole = (name, value) =>
+  nested(5, text(1, name), integer(3, Number(value)), integer(20, ATTRIBUTE_TYPES.integer));
 
 /** @param {string} operator @param {string[]} inputs @param {string} output @param {number[][]} attributes */
 const node = (operator, inputs, output, ...attributes) =>
   nested(1, ...inputs.map((name) => text(1, name)), text(2, output), text(4, operator), ...attributes);
 
 /** @param {Tensor} tensor */
-export const elementType = ({ format }) => `float${8 * format.bytes}`;
+export const elementType = (tensor) => (isPacked(tensor) ? "uint8" : `float${8 * tensor.format.bytes}`);
 
-/** @param {Params} params */
-export const outputNames = (params) => Array.from({ length: Number(params.products) }, (_, i) => `y${i}`);
+/** @param {Tensor} tensor */
+export function dimsOf(tensor) {
+  const { name, rows, columns, format } = tensor;
+  const blocks = Math.ceil(columns / format.values);
+  if (!isPacked(tensor)) return name === "bias" ? [columns] : shapeOf(tensor);
+  return name === "b" ? [rows, blocks, format.bytes] : [rows, blocks];
+}
+
+/** @param {number} product */
+export const outputName = (product) => `y${product}`;
+
+/** @param {Problem} problem @param {string} name of a tensor @param {number} copy of the weights */
+const inputName = ({ rotated }, name, copy) => (rotated.includes(name) ? `${name}${copy}` : name);
+
+/**
+ * A model's inputs, by their names in it.
+ * @param {Problem} problem
+ * @param {number[]} turns the copy of the weights that each product reads
+ */
+export const inputsOf = (problem, turns) =>
+  new Map(turns.flatMap((copy) => operandsOf(problem).map((each) => [inputName(problem, each.name, copy), each])));
+
+/** @param {Problem} problem @param {string} output @param {number} copy */
+function quantisedNode(problem, output, copy) {
+  const { operation, tensors } = problem;
+  const { values, bytes } = tensors.b.format;
+  const names = ["a", "b", "scales", "zero_points", "group_index", "bias"];
+  return node(
+    "MatMulNBits",
+    names.map((name) => (name in tensors ? inputName(problem, name, copy) : "")),
+    output,
+    text(7, CONTRIB),
+    whole("K", operation.k),
+    whole("N", operation.n),
+    whole("bits", (8 * bytes) / values),
+    whole("block_size", values),
+    whole("accuracy_level", operation.precision === "i8" ? INT8_ACCURACY : 0),
+  );
+}
 
 /** Every pass of one product. @param {Problem} problem @param {Params} params @param {string} output */
 function productNodes(problem, params, output) {
@@ -53,8 +94,8 @@ function productNodes(problem, params, output) {
   const attributes = [
     factor("alpha", operation.alpha),
     factor("beta", operation.beta),
-    flag("transA", tensors.a.transposed && fused),
-    flag("transB", tensors.b.transposed && fused),
+    whole("transA", tensors.a.transposed && fused),
+    whole("transB", tensors.b.transposed && fused),
   ];
   return params.operator === "Gemm"
     ? [...transposes, node("Gemm", operands, output, ...attributes)]
@@ -75,20 +116,23 @@ function tensor(field, name, type, sizes) {
 /** @param {number[][]} graph its nodes, inputs and outputs */
 const model = (...graph) =>
   Uint8Array.from(
-    [integer(1, IR_VERSION), nested(7, text(2, "gemm"), ...graph), nested(8, integer(2, OPSET))].flat(),
+    [integer(1, IR_VERSION), nested(7, text(2, "gemm"), ...graph), nested(8, integer(2, OPSET)), nested(8, text(1, CONTRIB), integer(2, 1))].flat(),
   );
 
 /**
- * Computes the same product `params.products` times, each into an output of its own.
+ * Computes the same product once for each of `turns`, each into an output of its own.
  * @param {Problem} problem
  * @param {Params} params
+ * @param {number[]} turns
  */
-export function productModel(problem, params) {
-  const { c } = problem.tensors;
+export function productModel(problem, params, turns) {
+  const { b, c } = problem.tensors;
   return model(
-    ...outputNames(params).flatMap((name) => productNodes(problem, params, name)),
-    ...operandsOf(problem).map((each) => tensor(11, each.name, elementType(each), shapeOf(each))),
-    ...outputNames(params).map((name) => tensor(12, name, elementType(c), shapeOf(c))),
+    ...turns.flatMap((copy, i) =>
+      isPacked(b) ? [quantisedNode(problem, outputName(i), copy)] : productNodes(problem, params, outputName(i)),
+    ),
+    ...[...inputsOf(problem, turns)].map(([name, each]) => tensor(11, name, elementType(each), dimsOf(each))),
+    ...turns.map((_, i) => tensor(12, outputName(i), elementType(c), dimsOf(c))),
   );
 }
 

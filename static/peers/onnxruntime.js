@@ -1,11 +1,13 @@
 /** ONNX Runtime Web's WebGPU provider, with inputs and output bound to buffers ahead of time. */
-/** @import { Job, LibraryProgram, Params, Tensor } from "../engine/types.js" */
+/** @import { Job, LibraryProgram, Tensor } from "../engine/types.js" */
 /** @import { Matrices } from "../engine/webgpu/matrices.js" */
-import { executorOn, freshCopy, operandsOf, shapeOf } from "./library.js";
-import { elementType, outerSumModel, outputNames, productModel } from "./onnx-model.js";
+import { copiesWanted } from "../engine/copies.js";
+import { executorOn, freshCopy } from "./library.js";
+import { dimsOf, elementType, inputsOf, outerSumModel, outputName, productModel } from "./onnx-model.js";
 import { RivalGpu } from "./webgpu.js";
 
 const FLOATS_A_ROW = 1024;
+const MOST_SESSIONS = 8;
 
 /** @param {boolean} capture */
 const sessionOptions = (capture) => ({
@@ -56,56 +58,80 @@ class Runtime {
 }
 
 /**
+ * For each session, the copy of the weights that each of its products reads. A captured graph is tied to its
+ * buffers, so copies take turns within a session, and then sessions do.
+ * @param {number} copies
+ * @param {number} products the fewest in a session
+ */
+function turnsBySession(copies, products) {
+  const each = Math.max(products, Math.ceil(copies / MOST_SESSIONS));
+  return Array.from({ length: Math.ceil(copies / each) }, (_, session) =>
+    Array.from({ length: each }, (_, product) => (session * each + product) % copies),
+  );
+}
+
+/**
  * @param {Runtime} runtime
  * @param {Matrices} matrices
- * @param {Params} params
+ * @param {LibraryProgram["options"]} options
  * @returns {Promise<Job>}
  */
-async function newJob(runtime, matrices, params) {
+async function newJob(runtime, matrices, { params, memory_budget }) {
   const { ort, gpu } = runtime;
   const { problem } = matrices;
+  const copies = copiesWanted(problem, { software: gpu.engine.software, memory_budget });
+  const plan = turnsBySession(copies, Number(params.products));
   /** @param {Tensor} stored */
   const bind = async (stored) => {
     const owner = await runtime.allocate(stored.bytes);
     const tensor = ort.Tensor.fromGpuBuffer(owner.gpuBuffer, {
       dataType: elementType(stored),
-      dims: shapeOf(stored),
+      dims: dimsOf(stored),
     });
     return { name: stored.name, owner, tensor };
   };
-  // A captured graph is tied to its buffers, so each set of inputs is copied into these.
+  // Each set of inputs is copied into these.
   const output = await bind(problem.tensors.c);
-  /** @type {(typeof output)[]} */
-  const operands = [];
-  for (const tensor of operandsOf(problem)) operands.push(await bind(tensor));
-  const feeds = Object.fromEntries(operands.map(({ name, tensor }) => [name, tensor]));
-  const fetches = Object.fromEntries(outputNames(params).map((name) => [name, output.tensor]));
-  const session = await ort.InferenceSession.create(
-    productModel(problem, params),
-    sessionOptions(params.capture === 1),
-  );
-  const products = Number(params.products);
+  /** @type {Record<string, typeof output>} */
+  const operands = {};
+  for (const [name, tensor] of inputsOf(problem, plan.flat())) operands[name] = await bind(tensor);
+  const held = [...Object.values(operands), output];
+  /** @type {{ run: () => Promise<void>, release: () => void }[]} */
+  const sessions = [];
+  for (const turns of plan) {
+    const names = [...inputsOf(problem, turns).keys()];
+    const feeds = Object.fromEntries(names.map((name) => [name, operands[name].tensor]));
+    const fetches = Object.fromEntries(turns.map((_, i) => [outputName(i), output.tensor]));
+    const model = productModel(problem, params, turns);
+    const session = await ort.InferenceSession.create(model, sessionOptions(params.capture === 1));
+    sessions.push({ run: () => session.run(feeds, fetches), release: () => session.release() });
+    // Its first run captures the graph, and would otherwise come in the middle of a sample.
+    if (plan.length > 1) await session.run(feeds, fetches);
+  }
+  const products = plan[0].length;
+  let turn = 0;
 
   return {
+    weightCopies: problem.rotated.length ? copies : undefined,
     load: (inputs) =>
       gpu.watched(async () => {
         const resident = matrices.select(inputs);
-        for (const { name, owner } of [...operands, output]) gpu.engine.copy(resident[name], owner.gpuBuffer);
+        for (const { name, owner } of held) gpu.engine.copy(resident[name], owner.gpuBuffer);
         await gpu.device.queue.onSubmittedWorkDone();
       }),
     async run({ repeats }) {
-      // Whole runs only, so that the session that is checked is the one that is timed.
+      // Whole runs only, so that the sessions that are checked are those that are timed.
       const runs = Math.ceil(repeats / products);
       const { wallMs } = await gpu.timed(async () => {
-        for (let run = 0; run < runs; run++) await session.run(feeds, fetches);
+        for (let run = 0; run < runs; run++) await sessions[turn++ % sessions.length].run();
       });
       return { wallMs: (wallMs * repeats) / (runs * products), gpuMs: null };
     },
     read: () => gpu.watched(() => matrices.read(output.owner.gpuBuffer)),
     dispose() {
       if (gpu.engine.lost) return;
-      session.release();
-      for (const { owner } of [...operands, output]) owner.dispose();
+      for (const session of sessions) session.release();
+      for (const { owner } of held) owner.dispose();
     },
   };
 }
@@ -116,6 +142,6 @@ export async function open(first) {
   const { gpu } = runtime;
   return executorOn(gpu.engine, async (program, problem) => {
     const matrices = await gpu.engine.matricesFor(problem);
-    return gpu.watched(() => newJob(runtime, matrices, program.options.params));
+    return gpu.watched(() => newJob(runtime, matrices, program.options));
   });
 }

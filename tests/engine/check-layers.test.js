@@ -187,16 +187,8 @@ test("a wrong answer says where, and whether only edge tiles are wrong", async (
   }
 });
 
-test("copies of quantised weights pass any cache, within their bounds", () => {
-  const layer = { m: 1, n: 4096, k: 14336, weights: "q4" };
-  const count = (fields, device = {}) => copiesWanted(problemOf({ ...layer, ...fields }), device);
-  assert.deepEqual(
-    [count({}), count({ weights: undefined }), count({ n: 1 }), count({ n: 2 ** 15 })],
-    [8, 1, 256, 1],
-  );
-  assert.equal(count({}, { software: true }), 2);
-  assert.deepEqual(
-    [2 ** 28, 2 ** 20].map((memory_budget) => count({}, { memory_budget })),
-    [4, 1],
-  );
+test("fewer copies of the weights take turns on a software renderer, or under a memory budget", () => {
+  const problem = { ...problemOf({ m: 1, n: 4096, k: 14336, weights: "q4" }), copies: 8 };
+  const devices = [{}, { software: true }, { memory_budget: 2 ** 28 }, { memory_budget: 2 ** 20 }];
+  assert.deepEqual(devices.map((device) => copiesWanted(problem, device)), [8, 2, 4, 1]);
 });

@@ -1,15 +1,26 @@
 """Real shaders through the engine's checks: quantised layers, copies that take turns, and careless kernels."""
 
+import json
+
 import pytest
 
 from tests.engine.test_faults import after, assert_failed, before, in_wgsl
 from tests.support import run_plan
+from webgemm.model import Operation, Problem
 
 STORE = "c[i] = value"
-DROP_FIRST_GROUP = """
-    const fetched = fetch;
-    window.fetch = (...args) => fetched(...args).then(async (reply) =>
-      new Response((await reply.text()).replaceAll("const FIRST_GROUP = 0u", "const FIRST_GROUP = 0u + 0u"), reply));"""
+
+
+def naive_as_served(*edits):
+    """Edits the shader before the engine reads it, as if its author had written it so."""
+    return f"""
+        const fetched = fetch;
+        const edit = (key, text) => key === "source" && text.includes?.("webgemm naive")
+          ? {json.dumps(edits)}.reduce((source, [old, fresh]) => source.replace(old, fresh), text) : text;
+        window.fetch = (...args) => fetched(...args).then(async (reply) => {{
+          const text = await reply.text();
+          return new Response(text.startsWith("{{") ? JSON.stringify(JSON.parse(text, edit)) : text, reply);
+        }});"""
 
 
 @pytest.fixture
@@ -35,6 +46,12 @@ def test_quantised_layers_pass(checked, fields):
         ("f32", "ok", 2),
         ("i8", "ok", 2),
     }, [r.reason for r in results]
+
+
+def test_copies_of_quantised_weights_pass_any_cache_and_are_bounded():
+    layer = Operation(m=1, n=4096, k=14336, weights="q4")
+    changes = [{}, {"weights": "dense"}, {"n": 1}, {"n": 2**15}]
+    assert [Problem.of(layer.but(**change)).copies for change in changes] == [8, 1, 256, 1]
 
 
 def test_copies_of_the_weights_take_turns_across_submits(page, site):
@@ -67,10 +84,8 @@ def test_a_write_past_the_end_of_c(checked):
 
 
 def test_a_changed_input_fails_that_kernel_alone(checked):
-    spoil = """if (args[0].code.includes("webgemm naive")) args[0] = { code: args[0].code
-        .replace("<storage, read> a", "<storage, read_write> a")
-        .replace("c[i] = value", "c[i] = value; a[5] = 9") }"""
-    naive, *others = checked(before("GPUDevice.createShaderModule", spoil), kernels=["naive", "matvec"])
+    spoil = naive_as_served(("<storage, read> a", "<storage, read_write> a"), (STORE, f"{STORE}; a[5] = 9"))
+    naive, *others = checked(spoil, kernels=["naive", "matvec"])
     assert_failed(naive, "wrong", "changes its input a")
     assert {result.status for result in others} == {"ok"}
 
@@ -86,6 +101,7 @@ def test_a_shader_that_cannot_be_split_runs_whole_unless_it_could_hang(page, che
         "GPUQueue.onSubmittedWorkDone",
         f"const ms = {ms_a_group} * owed; owed = 0; result = result.then(() => new Promise((r) => setTimeout(r, ms)))",
     )
-    (result,) = checked("window.owed = window.most = 0;" + DROP_FIRST_GROUP + count + wait, "128x128x2048")
+    whole = naive_as_served(("FIRST_GROUP = 0u;", "FIRST_GROUP: u32 = 0;"))
+    (result,) = checked("window.owed = window.most = 0;" + whole + count + wait, "128x128x2048")
     assert result.status == status, result.reason
     assert (page.evaluate("most") == 128) == (status == "ok")

@@ -1,6 +1,6 @@
 // Runs one rival's trial through the engine's checks, in a page or in Node, and counts what a batch asks of the GPU.
 
-const counts = { products: 0, submits: 0, waits: 0, allocatedBytes: 0 };
+const counts = { products: 0, submits: 0, waits: 0, allocatedBytes: 0, changedBindings: 0 };
 
 function tally(type, method, name, amount = () => 1) {
   const original = type.prototype[method];
@@ -10,7 +10,24 @@ function tally(type, method, name, amount = () => 1) {
   };
 }
 
+/** Counts the storage buffers that a dispatch binds and the one before it did not. */
+function tallyChangedBindings() {
+  const { createBindGroup } = GPUDevice.prototype;
+  GPUDevice.prototype.createBindGroup = function (descriptor) {
+    const buffers = descriptor.entries.map(({ resource }) => resource.buffer);
+    const stored = buffers.filter((buffer) => buffer?.usage & GPUBufferUsage.STORAGE);
+    return Object.assign(createBindGroup.call(this, descriptor), { stored });
+  };
+  let last = [];
+  tally(GPUComputePassEncoder, "setBindGroup", "changedBindings", (_, { stored }) => {
+    const changed = stored.filter((buffer) => !last.includes(buffer));
+    last = stored;
+    return changed.length;
+  });
+}
+
 export function watchTheGpu() {
+  tallyChangedBindings();
   tally(GPUComputePassEncoder, "dispatchWorkgroups", "products");
   tally(WebGL2RenderingContext, "drawElements", "products");
   tally(GPUQueue, "submit", "submits");
@@ -35,7 +52,7 @@ export async function exercise(bench, { program, problem }, repeats) {
       return { ...counts };
     };
     await batch();
-    const error = await checker.verify(job, problem.allowed_error);
+    const error = await checker.verify(job, problem.allowed_error, problem.operation.precision);
     return { error, ...(await batch()) };
   } catch (thrown) {
     return { failure: thrown.message };

@@ -21,6 +21,7 @@ PLAIN = Operation(m=9, n=7, k=5)
 AWKWARD = Operation(m=9, n=7, k=5, alpha=0.3, beta=-1.7, trans_a=True, trans_b=True)
 CHOLESKY = Operation(m=6, n=10, k=4, alpha=-1, beta=1, trans_b=True)
 VECTOR = Operation(m=1, n=6, k=1040)
+LAYER = Operation(m=5, n=16, k=256, weights="q4")
 
 
 def in_f16(op):
@@ -38,6 +39,9 @@ CASES = [
     ("tfjs-webgl", {}, in_f16(AWKWARD)),
     ("onnxruntime", {"transpose": "first", "products": 32}, CHOLESKY),
     ("onnxruntime", {"operator": "MatMul", "capture": 0}, PLAIN.model_copy(update={"trans_b": True})),
+    ("onnxruntime", {}, LAYER.but(m=1)),
+    ("onnxruntime", {"products": 32}, LAYER.but(n=7, k=75, block=16, zero_points=True, bias=True)),
+    ("onnxruntime", {"capture": 0}, LAYER.but(weights="q8", block=128, zero_points=True)),
     ("jax-js", {}, VECTOR),
 ]
 
@@ -109,6 +113,18 @@ def test_a_batch_runs_every_product_without_waiting_or_allocating(installed, are
     assert found["allocatedBytes"] == 0
 
 
+def test_onnx_runtime_quantises_a_for_i8(installed, arena):
+    assert 1e-3 < arena.run("onnxruntime", {}, LAYER.but(m=1, precision="i8"))["error"] < 1e-2
+
+
+@pytest.mark.parametrize("params", [{}, {"products": 32}], ids=str)
+def test_onnx_runtime_takes_turns_on_copies_of_the_weights(installed, arena, params):
+    found = arena.run("onnxruntime", params, LAYER.but(m=1), repeats=64)
+    assert (found["products"], found["allocatedBytes"]) == (64, 0)
+    # B and its scales, at every product but perhaps the first.
+    assert found["changedBindings"] >= 2 * 63
+
+
 @pytest.mark.parametrize("name", RIVALS_BY_NAME)
 def test_a_rival_comes_back_after_its_device_is_lost(installed, arena, name):
     program = trial(name, {}, PLAIN, arena.environment)["program"]
@@ -129,6 +145,7 @@ def test_f16_is_right_on_a_device_that_has_it(installed, tmp_path):
     cases = [
         *((name, {}, op) for name in ("onnxruntime", "jax-js") for op in (tiles, AWKWARD)),
         ("onnxruntime", {"operator": "MatMul", "products": 32}, tiles),
+        ("onnxruntime", {}, LAYER.but(zero_points=True)),
     ]
     trials = [trial(name, params, in_f16(op), environment) for name, params, op in cases]
     done = subprocess.run(

@@ -70,6 +70,14 @@ def test_a_named_rival_says_why_it_cannot_run(installed):
     assert "has no f16" in reasons[0] and "shader-f16" in reasons[1] and len(reasons) == 2
 
 
+def test_with_quantised_weights_onnx_runtime_stands_and_the_others_say_why_not(installed):
+    steps = replay(peers=True, weights="q4", precisions=["i8"])
+    (final,) = (result for result in asked(steps, "final") if not result.ours)
+    assert (final.kernel, final.precision, set(final.params)) == ("onnxruntime", "i8", {"products", "capture"})
+    others = [result for result in asked(steps, "rival") if result.kernel != "onnxruntime"]
+    assert others and all(r.status == "unsupported" and "q4 weights" in r.reason for r in others)
+
+
 def test_a_product_that_could_hang_the_gpu_is_skipped(installed):
     (result,) = asked(replay(lambda result: 1500, kernels=["naive", "jax-js"]), "rival")
     assert result.status == "timeout" and "cannot be split" in result.reason

@@ -10,12 +10,20 @@ from typing import Annotated, Any, Literal, NamedTuple
 from pydantic import BaseModel, PlainSerializer
 
 from webgemm.model.operation import WEIGHT_TENSORS, Operation
-from webgemm.model.tensors import Tensor
+from webgemm.model.tensors import Tensor, ceil_div
 
 # Pydantic would leave out `bytes`, which is no argument of the dataclass.
 Tensors = dict[
     str, Annotated[Tensor, PlainSerializer(lambda tensor: asdict(tensor), return_type=dict[str, Any])]
 ]
+
+_PAST_ANY_CACHE_BYTES = 2**28
+_MOST_COPIES = 256
+
+
+def weight_copies(op: Operation) -> int:
+    """A model's weights do not fit in any cache, so this many copies of quantised ones take turns."""
+    return min(_MOST_COPIES, ceil_div(_PAST_ANY_CACHE_BYTES, op.weight_bytes)) if op.quantised else 1
 
 
 class Problem(BaseModel):
@@ -28,7 +36,9 @@ class Problem(BaseModel):
     linear: bool
     """Whether C is linear in the inputs, so that Freivalds' test can check it."""
     rotated: list[str] = []
-    """The tensors of which copies take turns while timing, so that no cache holds them."""
+    """The tensors of which copies take turns while timing."""
+    copies: int = 1
+    """How many, on a device with room for them."""
     flops: int
     allowed_error: float
     typical_norm: float
@@ -42,6 +52,7 @@ class Problem(BaseModel):
             tensors=dict(op.tensors()),
             linear=op.activation == "none",
             rotated=[name for name in WEIGHT_TENSORS if op.quantised and name in op.tensors()],
+            copies=weight_copies(op),
             flops=op.flops,
             allowed_error=op.allowed_error,
             typical_norm=op.typical_norm,

@@ -4,7 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from webgemm.model import Operation, Params, Precision
+from webgemm.model import BLAS_FIELDS, Operation, Params, Precision
+from webgemm.model.tensors import F16, NBITS
 from webgemm.peers.cache import Cache
 from webgemm.peers.packages import JAX_JS, ONNXRUNTIME, TFJS_CORE, TFJS_WEBGL, TFJS_WEBGPU, Package
 
@@ -16,6 +17,7 @@ _MOST_PENDING_BYTES = 2**30
 _FEW_OUTPUTS = 2**17
 # Past this depth TF.js WebGL takes a matrix-vector product as a multiply and a sum, unless it is fused.
 _WEBGL_VECTOR_DEPTH = 1000
+_NBITS_FIELDS = ("weights", "block", "zero_points", "bias")
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,7 @@ class Choice:
     values: Sequence[int | str]
     """The first is the default."""
     worth_trying: Callable[[Situation, int | str], bool]
+    dense_only: bool = False
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,7 @@ class Rival:
     """What it computes when given f16 matrices."""
     choices: Mapping[str, Choice]
     """In the order they are settled."""
+    quantised_weights: Sequence[str] = ()
 
     @property
     def version(self) -> str:
@@ -64,11 +68,24 @@ class Rival:
     def defaults(self) -> Params:
         return {name: choice.values[0] for name, choice in self.choices.items()}
 
+    def choices_for(self, op: Operation) -> Mapping[str, Choice]:
+        return {name: each for name, each in self.choices.items() if not (op.quantised and each.dense_only)}
+
+    def defaults_for(self, op: Operation) -> Params:
+        return {name: self.defaults[name] for name in self.choices_for(op)}
+
+    def lacking(self, op: Operation) -> str | None:
+        if not op.quantised:
+            return op.lacking(f"webgemm's set-up of {self.title}", BLAS_FIELDS)
+        if op.weights not in self.quantised_weights:
+            return f"{self.title} has no product with {op.weights} weights"
+        return op.lacking("MatMulNBits", _NBITS_FIELDS)
+
     def contains(self, params: Params) -> bool:
         return all(name in self.choices and params[name] in self.choices[name].values for name in params)
 
     def precision_for(self, op: Operation) -> Precision | None:
-        return "f32" if op.precision == "f32" else self.half_precision
+        return self.half_precision if op.arithmetic.stored == F16 else op.precision
 
     def installed(self, cache: Cache) -> bool:
         return all(cache.holds(package) for package in self.packages)
@@ -82,7 +99,7 @@ def _tfjs_batch_fits(at: Situation, size: int | str) -> bool:
     return at.short and 4 * at.op.m * at.op.n * int(size) <= _MOST_PENDING_BYTES
 
 
-_TRANSPOSE = Choice(("fused", "first"), lambda at, _: at.transposed)
+_TRANSPOSE = Choice(("fused", "first"), lambda at, _: at.transposed, dense_only=True)
 
 _ALL = (
     Rival(
@@ -117,10 +134,11 @@ _ALL = (
         half_precision="f16acc",
         choices={
             "products": Choice((1, 32), lambda at, _: at.short),
-            "operator": Choice(("Gemm", "MatMul"), lambda at, _: at.plain),
+            "operator": Choice(("Gemm", "MatMul"), lambda at, _: at.plain, dense_only=True),
             "transpose": _TRANSPOSE,
             "capture": Choice((1, 0), lambda at, _: at.short or at.best_ms is None),
         },
+        quantised_weights=tuple(NBITS),
     ),
     Rival("jax-js", "jax-js", "webgpu", (JAX_JS,), half_precision="f16", choices={}),
 )

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Generator, Sequence
 
 from webgemm.errors import InputError
-from webgemm.model import BLAS_FIELDS, Environment, LibraryProgram, Operation, Params, Problem, Result
+from webgemm.model import Environment, LibraryProgram, Operation, Params, Problem, Result
 from webgemm.peers.cache import FOLDER_SETTING, INSTALL_COMMAND, Cache
 from webgemm.peers.rivals import RIVALS_BY_NAME, Rival, Situation
 from webgemm.plans.protocol import Candidate, Outcome, RunSettings, Step, Trial
@@ -55,7 +55,7 @@ def _obstacle(rival: Rival, params: Params, op: Operation, environment: Environm
         return environment.missing.get(rival.api, f"this browser has no {rival.api}")
     if rival.precision_for(op) is None:
         return f"{rival.title} has no f16"
-    if reason := op.lacking(rival.title, BLAS_FIELDS):
+    if reason := rival.lacking(op):
         return reason
     if params.get("operator") == "MatMul" and (op.alpha, op.beta) != (1, 0):
         return "MatMul has no alpha or beta"
@@ -80,6 +80,7 @@ def _program(rival: Rival, params: Params, environment: Environment) -> LibraryP
         options={
             "params": params,
             "folders": [f"/peers/{package.folder}" for package in rival.packages],
+            "memory_budget": getattr(device, "memory_budget", None),
             "identity": {field: getattr(device, field) or "" for field in _IDENTITY[rival.api]},
         },
     )
@@ -129,12 +130,13 @@ def best_setup(
         # A replay is given later outcomes too, which must not change what is chosen here.
         tried.extend(o for o in (yield from screen(candidates)) if o.key in keys)
 
-    yield from attempt([rival.defaults])
-    if _obstacle(rival, rival.defaults, op, environment) or tried[0].status in ("timeout", "device-lost"):
+    defaults = rival.defaults_for(op)
+    yield from attempt([defaults])
+    if _obstacle(rival, defaults, op, environment) or tried[0].status in ("timeout", "device-lost"):
         return None
-    for name, choice in rival.choices.items():
+    for name, choice in rival.choices_for(op).items():
         best = fastest()
         at = Situation(op, best.ms if best else None)
-        base = best.params if best else rival.defaults
+        base = best.params if best else defaults
         yield from attempt([{**base, name: v} for v in choice.values[1:] if choice.worth_trying(at, v)])
     return fastest()

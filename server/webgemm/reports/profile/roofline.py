@@ -30,8 +30,8 @@ class Share:
 
 
 def intensity(op: Operation) -> float:
-    elements = op.m * op.k + op.k * op.n + op.m * op.n * (2 if op.beta else 1)
-    return op.flops / (elements * op.element_bytes)
+    tensors = op.tensors().values()
+    return op.flops / sum(t.matrices * t.matrix_bytes * (2 if t.role == "update" else 1) for t in tensors)
 
 
 def _same_gpu(environment: Environment, api: str, other: str) -> bool:
