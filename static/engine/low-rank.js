@@ -164,7 +164,8 @@ function basisProducts(problem, inputs, { owners, factors }) {
 function driftOf({ operation: { k }, tensors }, precision) {
   if (!isPacked(tensors.b)) return 0;
   const weights = Math.max(FORMATS[tensors.a.format.name].roundoff, FORMATS.f32.rounding);
-  return (OUTLIER * (weights + FORMATS[precision === "f16acc" ? "f16" : "f32"].roundoff * Math.sqrt(k))) / 2;
+  const sums = FORMATS[precision === "f16acc" ? "f16" : "f32"].roundoff;
+  return OUTLIER * (weights + (sums * Math.sqrt(k)) / 2);
 }
 
 /**

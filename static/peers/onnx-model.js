@@ -60,7 +60,9 @@ const inputName = ({ rotated }, name, copy) => (rotated.includes(name) ? `${name
  * @param {number[]} turns the copy of the weights that each product reads
  */
 export const inputsOf = (problem, turns) =>
-  new Map(turns.flatMap((copy) => operandsOf(problem).map((each) => [inputName(problem, each.name, copy), each])));
+  new Map(
+    turns.flatMap((copy) => operandsOf(problem).map((each) => [inputName(problem, each.name, copy), each])),
+  );
 
 /** @param {Problem} problem @param {string} output @param {number} copy */
 function quantisedNode(problem, output, copy) {
@@ -116,7 +118,12 @@ function tensor(field, name, type, sizes) {
 /** @param {number[][]} graph its nodes, inputs and outputs */
 const model = (...graph) =>
   Uint8Array.from(
-    [integer(1, IR_VERSION), nested(7, text(2, "gemm"), ...graph), nested(8, integer(2, OPSET)), nested(8, text(1, CONTRIB), integer(2, 1))].flat(),
+    [
+      integer(1, IR_VERSION),
+      nested(7, text(2, "gemm"), ...graph),
+      nested(8, integer(2, OPSET)),
+      nested(8, text(1, CONTRIB), integer(2, 1)),
+    ].flat(),
   );
 
 /**
@@ -129,7 +136,9 @@ export function productModel(problem, params, turns) {
   const { b, c } = problem.tensors;
   return model(
     ...turns.flatMap((copy, i) =>
-      isPacked(b) ? [quantisedNode(problem, outputName(i), copy)] : productNodes(problem, params, outputName(i)),
+      isPacked(b)
+        ? [quantisedNode(problem, outputName(i), copy)]
+        : productNodes(problem, params, outputName(i)),
     ),
     ...[...inputsOf(problem, turns)].map(([name, each]) => tensor(11, name, elementType(each), dimsOf(each))),
     ...turns.map((_, i) => tensor(12, outputName(i), elementType(c), dimsOf(c))),

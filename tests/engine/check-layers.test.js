@@ -190,5 +190,8 @@ test("a wrong answer says where, and whether only edge tiles are wrong", async (
 test("fewer copies of the weights take turns on a software renderer, or under a memory budget", () => {
   const problem = { ...problemOf({ m: 1, n: 4096, k: 14336, weights: "q4" }), copies: 8 };
   const devices = [{}, { software: true }, { memory_budget: 2 ** 28 }, { memory_budget: 2 ** 20 }];
-  assert.deepEqual(devices.map((device) => copiesWanted(problem, device)), [8, 2, 4, 1]);
+  assert.deepEqual(
+    devices.map((device) => copiesWanted(problem, device)),
+    [8, 2, 4, 1],
+  );
 });

@@ -43,7 +43,10 @@ def weights():
         return data.reshape(tensor.matrices * tensor.rows, -1)
 
     return {
-        op: ({name: rows(op.tensors()[name], text) for name, text in data.items()}, np.reshape(values, (-1, op.k)))
+        op: (
+            {name: rows(op.tensors()[name], text) for name, text in data.items()},
+            np.reshape(values, (-1, op.k)),
+        )
         for op, (data, values) in zip(GGUF + NBITS, made, strict=True)
     }
 
@@ -88,4 +91,6 @@ def test_activations_agree_with_pythons():
         x * (1 + np.tanh(0.7978845608028654 * x * (1 + 0.044715 * x * x))) / 2,
         x * (1 + np.tanh(x / 2)) / 2,
     ]
-    np.testing.assert_allclose(json.loads(node("--input-type=module", "-e", script).stdout), expected, atol=1e-13)
+    np.testing.assert_allclose(
+        json.loads(node("--input-type=module", "-e", script).stdout), expected, atol=1e-13
+    )

@@ -1,4 +1,4 @@
-"""Real shaders through the engine's checks: quantised layers, copies that take turns, and careless kernels."""
+"""Real shaders through the engine's checks: quantised layers, copies in turn, and careless kernels."""
 
 import json
 
@@ -60,19 +60,22 @@ def test_copies_of_the_weights_take_turns_across_submits(page, site):
     )
     count = before(
         "GPUComputePassEncoder.setBindGroup",
-        "seen.push(args[1].buffers.map((buffer, i) => +(buffer !== last[i])).join('')); last = args[1].buffers",
+        "seen.push(args[1].buffers.filter((each, i) => each !== last[i]).length); last = args[1].buffers",
     )
     settings = {"plan": "retime", "shapes": ["1x64x256"], "entries": [{"kernel": "naive"}], "weights": "q4"}
     (result,) = run_plan(page, site, settings, "window.seen = []; window.last = [];" + note + count).results
     # Between the checks, each product changes B and its scales, and nothing else.
     timed = page.evaluate("seen.slice(20, -2)")
     assert result.weight_copies == 2 and len(timed) > 100
-    assert {changed.count("1") for changed in timed} == {2}
+    assert set(timed) == {2}
 
 
 def test_copies_that_do_not_fit_are_done_without(checked):
     weights = 64 * 256 // 2
-    refuse = before("GPUDevice.createBuffer", f"if (args[0].size === {weights} && ++window.made === 2) args[0].size = 2 ** 45")
+    refuse = before(
+        "GPUDevice.createBuffer",
+        f"if (args[0].size === {weights} && ++window.made === 2) args[0].size = 2 ** 45",
+    )
     (result,) = checked("window.made = 0;" + refuse, shape="1x64x256", weights="q4")
     assert (result.status, result.weight_copies) == ("ok", 1)
 
@@ -99,7 +102,8 @@ def test_a_shader_that_cannot_be_split_runs_whole_unless_it_could_hang(page, che
     )
     wait = after(
         "GPUQueue.onSubmittedWorkDone",
-        f"const ms = {ms_a_group} * owed; owed = 0; result = result.then(() => new Promise((r) => setTimeout(r, ms)))",
+        f"const ms = {ms_a_group} * owed; owed = 0;"
+        "result = result.then(() => new Promise((r) => setTimeout(r, ms)))",
     )
     whole = naive_as_served(("FIRST_GROUP = 0u;", "FIRST_GROUP: u32 = 0;"))
     (result,) = checked("window.owed = window.most = 0;" + whole + count + wait, "128x128x2048")

@@ -57,7 +57,9 @@ def test_a_wrong_setup_gives_way_to_a_right_one(installed):
 def test_a_rival_that_sums_in_f16_stands_in_the_f16_contest(installed):
     final = next(step for step in replay(peers=True, precisions=["f16"]) if step.mode == "final")
     rivals = {
-        t.result.kernel: (t.result.precision, t.problem.allowed_error) for t in final.trials if not t.result.ours
+        t.result.kernel: (t.result.precision, t.problem.allowed_error)
+        for t in final.trials
+        if not t.result.ours
     }
     assert rivals == {"onnxruntime": ("f16acc", 3e-2), "jax-js": ("f16", 1e-3)}
     assert {t.result.precision for t in final.trials if t.result.ours} == {"f16"}
@@ -73,7 +75,11 @@ def test_a_named_rival_says_why_it_cannot_run(installed):
 def test_with_quantised_weights_onnx_runtime_stands_and_the_others_say_why_not(installed):
     steps = replay(peers=True, weights="q4", precisions=["i8"])
     (final,) = (result for result in asked(steps, "final") if not result.ours)
-    assert (final.kernel, final.precision, set(final.params)) == ("onnxruntime", "i8", {"products", "capture"})
+    assert (final.kernel, final.precision, set(final.params)) == (
+        "onnxruntime",
+        "i8",
+        {"products", "capture"},
+    )
     others = [result for result in asked(steps, "rival") if result.kernel != "onnxruntime"]
     assert others and all(r.status == "unsupported" and "q4 weights" in r.reason for r in others)
 

@@ -72,7 +72,11 @@ def _measure(torch: Any, op: Operation, sample_s: float) -> dict[str, Any]:
         if error <= allowed
     }
     if not timers:
-        return {**found, "status": "wrong", "reason": f"error {min(errors.values()):.1e} is over {allowed:.0e}"}
+        return {
+            **found,
+            "status": "wrong",
+            "reason": f"error {min(errors.values()):.1e} is over {allowed:.0e}",
+        }
 
     def samples_of(name: str, rounds: int) -> list[float]:
         seconds = [timers[name](1)]

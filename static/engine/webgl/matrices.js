@@ -1,24 +1,8 @@
 /** @import { Inputs, Problem, Tensor } from "../types.js" */
 /** @import { WebGlExecutor } from "./executor.js" */
-import { createTexture, textureOf } from "../../runtime/webgl.js";
+import { createTexture, readTensor, textureOf, writeTensor } from "../../runtime/webgl.js";
 import { Cache } from "../cache.js";
 import { decoded, mapTensors } from "../formats.js";
-
-/**
- * Copies rows between two strides, cutting them short or padding them with zeros.
- * @param {Float32Array} values
- * @param {number} rows
- * @param {number} stride
- */
-function restrided(values, rows, stride) {
-  const from = values.length / rows;
-  if (from === stride) return values;
-  const copy = new Float32Array(rows * stride);
-  for (let row = 0; row < rows; row++) {
-    copy.set(values.subarray(row * from, row * from + Math.min(from, stride)), row * stride);
-  }
-  return copy;
-}
 
 /** One problem's tensors as textures, shared by every job. */
 export class Matrices {
@@ -48,10 +32,8 @@ export class Matrices {
   /** @param {Tensor} tensor @param {Inputs} inputs */
   #upload(tensor, inputs) {
     const { gl } = this.#executor;
-    const size = textureOf(tensor);
-    const texture = createTexture(gl, size);
-    const texels = restrided(decoded(tensor, inputs), size.height, 4 * size.width);
-    gl.texSubImage2D(gl.TEXTURE_2D, 0, 0, 0, size.width, size.height, gl.RGBA, gl.FLOAT, texels);
+    const texture = createTexture(gl, textureOf(tensor));
+    writeTensor(gl, tensor, decoded(tensor, inputs));
     return texture;
   }
 
@@ -72,7 +54,7 @@ export class Matrices {
     const { gl } = this.#executor;
     const { c } = this.problem.tensors;
     gl.bindFramebuffer(gl.FRAMEBUFFER, this.output);
-    return restrided(this.#executor.readTexels(textureOf(c).width, c.rows), c.rows, c.columns);
+    return readTensor(gl, c);
   }
 
   destroy() {

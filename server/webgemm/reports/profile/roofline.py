@@ -9,6 +9,7 @@ from webgemm.reports.devices import API_NAMES
 from webgemm.reports.profile.readings import Readings, usable
 
 _MOST_RESULTS = 200
+_SPLIT_PRODUCTS = 3
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,12 @@ def _same_gpu(environment: Environment, api: str, other: str) -> bool:
 
 
 def _roof(result: Result, readings: Readings) -> tuple[str, float | None]:
+    if result.precision == "i8":
+        # No probe measures integer dot products, and they can pass every ceiling that is measured.
+        return "i8 arithmetic", None
+    if result.precision == "f32split":
+        halves = readings.value("matrix-peak", precision="f16")
+        return "f32 in f16 matrices", halves and halves / _SPLIT_PRODUCTS
     if any("subgroup-matrix" in feature for feature in result.features):
         return f"{result.precision} matrices", readings.value("matrix-peak", precision=result.precision)
     if result.precision == "f16acc":
