@@ -94,9 +94,10 @@ export class Contestant {
     const { problem } = this.#trial;
     const checker = await this.#bench.checker(problem);
     const error = await this.#unlessHung(
-      checker.verify(/** @type {Job} */ (this.#job), problem.allowed_error),
+      checker.verify(/** @type {Job} */ (this.#job), problem.allowed_error, problem.operation.precision),
     );
     this.result.error = Math.max(error, this.result.error ?? 0);
+    if (this.#job?.weightCopies) this.result.weight_copies = this.#job.weightCopies;
     this.result.check_s = Math.round(performance.now() - start) / 1000;
   }
 

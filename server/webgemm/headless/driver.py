@@ -5,10 +5,11 @@ import json
 import os
 import re
 import signal
-from collections.abc import AsyncIterator, Callable, Sequence
+import sys
+from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 from playwright.async_api import Browser, Error, Page, Playwright, async_playwright
 
@@ -16,7 +17,10 @@ from webgemm.errors import InputError
 from webgemm.headless.browser import find_browser
 from webgemm.headless.journal import Entry
 from webgemm.headless.server import serving
+from webgemm.kernels import Catalogue
 from webgemm.plans.settings import RunSettings
+
+T = TypeVar("T")
 
 _CLOSING_S = 5
 _UNTIL_OVER = """() => new Promise((resolve) => {
@@ -40,6 +44,13 @@ class BrowserHungError(BrowserLostError):
 
 class PageFailedError(RuntimeError):
     """The page gave up, and said why."""
+
+
+def run_in_new_loop(work: Coroutine[Any, Any, T]) -> T:
+    """On Windows only the Proactor loop can start Playwright's process, and notebooks choose the other."""
+    factory = getattr(asyncio, "ProactorEventLoop", None) if sys.platform == "win32" else None
+    with asyncio.Runner(loop_factory=factory) as runner:
+        return runner.run(work)
 
 
 async def _process_id(browser: Browser) -> int | None:
@@ -125,17 +136,17 @@ class Driver:
             visiting.cancel()
 
 
-def _measuring_app() -> Any:
+def _measuring_app(catalogue: Catalogue | None) -> Any:
     from webgemm.web.measuring.routes import measuring_app
 
-    return measuring_app()
+    return measuring_app(catalogue)
 
 
 @asynccontextmanager
-async def driving(browser: str | None = None) -> AsyncIterator[Driver]:
+async def driving(browser: str | None = None, catalogue: Catalogue | None = None) -> AsyncIterator[Driver]:
     """`browser` is a path or a command's name; by default one is looked for."""
     # Importing the site takes about as long as starting Playwright, so they overlap.
-    app = asyncio.get_running_loop().run_in_executor(None, _measuring_app)
+    app = asyncio.get_running_loop().run_in_executor(None, _measuring_app, catalogue)
     async with async_playwright() as playwright:
         executable = find_browser(playwright, browser)
         with serving(await app) as url:

@@ -6,6 +6,7 @@ import { messageOf, TrialFailure } from "../failure.js";
 import { openDevice } from "./device.js";
 import { webGpuJob } from "./job.js";
 import { Matrices } from "./matrices.js";
+import { placedError } from "./placed-error.js";
 
 const STAMP_BYTES = 16;
 
@@ -46,7 +47,8 @@ export class WebGpuExecutor {
     const pipeline = compilePass(this.device, pass);
     const fault = this.device.popErrorScope().catch(() => null);
     return pipeline.catch(async (thrown) => {
-      throw new TrialFailure("compile-error", (await fault)?.message ?? messageOf(thrown));
+      const message = (await fault)?.message ?? messageOf(thrown);
+      throw new TrialFailure("compile-error", await placedError(this.device, pass, message));
     });
   }
 
