@@ -1,16 +1,17 @@
 """The Python API, which `import webgemm` offers. docs/cli.md describes it."""
 
 from collections.abc import Mapping, Sequence
-from os import PathLike
+from os import PathLike, fspath
 from pathlib import Path
 
 from webgemm.errors import ExitStatus, InputError
 from webgemm.headless.hardware import NoHardwareError
-from webgemm.kernels import find_kernel
+from webgemm.kernels.own import kernel_from
 from webgemm.kernels.standalone import export_kernel
 from webgemm.model import Operation, Result, Run, Shape, Variant
 from webgemm.model.files import load_run, save_run
-from webgemm.plans.settings import typed_operation
+from webgemm.model.variant import VARIANT_DEFAULTS
+from webgemm.plans.settings import operation_for
 from webgemm.reports.compare.gate import Comparison
 from webgemm.reports.compare.gate import compare_runs as compare
 
@@ -39,8 +40,8 @@ def _shape_text(shape: ShapeLike) -> str:
     return "x".join(map(str, shape)) if isinstance(shape, tuple) else str(shape)
 
 
-def _names(names: Sequence[str]) -> list[str]:
-    return [names] if isinstance(names, str) else list(names)
+def _names(names: Sequence[FilePath] | FilePath) -> list[str]:
+    return [fspath(name) for name in ([names] if isinstance(names, str | PathLike) else names)]
 
 
 def _variant(keywords: Mapping[str, object]) -> dict[str, object]:
@@ -52,7 +53,7 @@ def sweep(
     plan: str | None = None,
     *,
     shapes: Sequence[ShapeLike] = (),
-    kernels: Sequence[str] = (),
+    kernels: Sequence[FilePath] = (),
     precisions: Sequence[str] = (),
     budget: float | None = None,
     seed: int | None = None,
@@ -105,7 +106,7 @@ def sweep(
 
 
 def render_kernel(
-    kernel: str,
+    kernel: FilePath,
     shape: ShapeLike,
     *,
     precision: str = "f32",
@@ -123,6 +124,9 @@ def render_kernel(
     zero_points: bool = False,
 ) -> str:
     """A kernel's text, as `webgemm shader` prints it. Parameters that are left out take their defaults."""
-    op = typed_operation(_shape_text(shape), precision, **_variant(locals()))
-    family = find_kernel(kernel)
+    given = _variant(locals())
+    # A user's manifest gives whatever is left at its default.
+    typed = {name: value for name, value in given.items() if value != VARIANT_DEFAULTS[name]}
+    family = kernel_from(fspath(kernel))
+    op = operation_for(family, _shape_text(shape), None if precision == "f32" else precision, **typed)
     return export_kernel(family, family.resolve(params or {}), op, format)

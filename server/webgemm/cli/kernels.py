@@ -10,8 +10,10 @@ from rich.console import Console
 from rich.table import Table
 
 from webgemm.cli.options import with_variant_flags
+from webgemm.cli.winners import winner_in
 from webgemm.errors import InputError, choose, quoted
-from webgemm.kernels import find_kernel, kernels
+from webgemm.headless.manifests import with_kernels_of
+from webgemm.kernels import Kernel, find_kernel, kernels
 from webgemm.kernels.families.classic.clblast_line import (
     KERNEL_OF_FORM,
     ClblastSetting,
@@ -19,20 +21,43 @@ from webgemm.kernels.families.classic.clblast_line import (
     read_clblast_line,
 )
 from webgemm.kernels.families.classic.glsl import GLSL_KERNELS
+from webgemm.kernels.own import OwnKernel, kernel_from, with_manifests
 from webgemm.kernels.standalone import FORMATS, export_kernel
-from webgemm.model import Operation, Result
-from webgemm.model.files import load_run
-from webgemm.plans.settings import typed_operation
+from webgemm.model import Operation
+from webgemm.model.files import load_run, read_text
+from webgemm.plans.settings import operation_for
 
-_LONGEST_LINE = 2**16
+_LONGEST_INPUT = 2**24
+
+
+def _print_details(console: Console, kernel: Kernel) -> None:
+    if kernel.credit:
+        console.print(f"\n Credit: {kernel.credit}")
+    if kernel.params:
+        table = Table("Parameter", "Values", "Default", "Meaning" * (not kernel.own), box=None)
+        for param in kernel.params:
+            table.add_row(param.name, " ".join(map(str, param.values)), str(param.default), param.about)
+        console.print("", table)
+    if isinstance(kernel, OwnKernel):
+        console.print(f"\n Computes: {' '.join(kernel.manifest.operation.variant_words()) or 'A * B'}")
+        console.print(f" Requires: {', '.join(rule.text for rule in kernel.manifest.rules) or 'nothing'}")
+    elif kernel.params:
+        console.print(f"\n Presets: {', '.join(kernel.presets) or 'none'}")
 
 
 def list_kernels(
-    name: Annotated[str | None, typer.Argument(help="Show this kernel's parameters and presets.")] = None,
+    name: Annotated[
+        str | None, typer.Argument(help="Show the parameters of this kernel, or of FILE.toml.")
+    ] = None,
+    added: Annotated[
+        list[str] | None, typer.Option("--kernel", help="List yours too, as FILE.toml; repeatable.")
+    ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:
     """List the kernels."""
-    chosen = [find_kernel(name)] if name else list(kernels().values())
+    catalogue, names = with_manifests([*(added or []), *([name] if name else [])])
+    named = list(map(catalogue.find, names))
+    chosen = named[-1:] if name else list(catalogue.values())
     if as_json:
         typer.echo(json.dumps([kernel.describe() for kernel in chosen], indent=1))
         return
@@ -42,33 +67,40 @@ def list_kernels(
     for kernel in chosen:
         table.add_row(kernel.name, kernel.api, " ".join(kernel.precisions), kernel.summary)
     console.print(table)
-    if name and chosen[0].credit:
-        console.print(f"\n Credit: {chosen[0].credit}")
-    if name and chosen[0].params:
-        table = Table("Parameter", "Values", "Default", "Meaning", box=None)
-        for param in chosen[0].params:
-            table.add_row(param.name, " ".join(map(str, param.values)), str(param.default), param.about)
-        console.print("", table, f"\n Presets: {', '.join(chosen[0].presets) or 'none'}")
+    for kernel in chosen if name else named:
+        _print_details(console, kernel)
 
 
-def _winner(path: Path, op: Operation, kernel: str | None) -> Result:
+def _from_run(
+    path: Path, typed: str | None, shape: str | None, precision: str | None, variant: dict[str, Any]
+) -> tuple[Kernel, dict[str, Any], Operation]:
     run = load_run(path)
-    run.results = [result for result in run.results if kernel in (None, result.kernel)]
-    # The same shape under other factors or transposes is the next best guide.
-    alike = [
-        other for other in run.operations() if (other.shape, other.precision) == (op.shape, op.precision)
-    ]
-    for measured in sorted(alike, key=lambda other: other != op):
-        if winner := run.winner(measured, None if kernel else "webgpu"):
-            return winner
-    held = ", ".join(map(str, run.operations())) or "no published figure"
-    raise InputError(f"{path} has no {kernel or 'WebGPU'} winner for {op}; it has {held}")
+    catalogue, names = with_manifests([typed] if typed else [])
+    known = [*catalogue, *(result.kernel for result in run.results if result.own)]
+    name = choose("kernel", names[0], known) if names else None
+    winner, op = winner_in(run, path, name, shape, precision, variant)
+    kernel = with_kernels_of(run, path, [winner.kernel], catalogue).find(winner.kernel)
+    return kernel, {n: value for n, value in winner.params.items() if n in kernel.space or not kernel.own}, op
 
 
 def _standard_input() -> str:
-    data = sys.stdin.buffer.read(_LONGEST_LINE)
+    if len(data := sys.stdin.buffer.read(_LONGEST_INPUT + 1)) > _LONGEST_INPUT:
+        raise InputError(f"standard input is longer than {_LONGEST_INPUT:,} bytes")
     if not (text := data.decode(json.detect_encoding(data), errors="replace").strip()):
         raise InputError("standard input is empty; it should hold a CLBlast line")
+    if len(text.split()) > 1 and not is_clblast_line(text):
+        raise InputError('standard input has no setting from CLBlast; give the line "* Best parameters: ..."')
+    return text
+
+
+def _text_of(word: str) -> str:
+    if word == "-":
+        return _standard_input()
+    if not word.lower().endswith(".json") or is_clblast_line(word):
+        return word
+    text = read_text(Path(word))
+    if '"environment"' in text or not is_clblast_line(text):
+        raise InputError(f"{word} is not from CLBlast's tuner; a run file goes after --from")
     return text
 
 
@@ -95,38 +127,43 @@ def _clblast_setting(kernel: str | None, pasted: list[str]) -> ClblastSetting | 
 
 @with_variant_flags
 def shader(
-    shape: Annotated[str, typer.Option(help="MxNxK, or one size for a cube.")],
+    shape: Annotated[str | None, typer.Option(help="MxNxK, or one size for a cube.")] = None,
     words: Annotated[
         list[str] | None,
         typer.Argument(
             metavar="[KERNEL]",
-            help="A kernel (tiled by default), or a line from CLBlast's tuner; - reads standard input.",
+            help="A kernel, FILE.toml, or the output of CLBlast's tuner; - reads standard input.",
         ),
     ] = None,
     precision: Annotated[str | None, typer.Option(help="f32 (the default), f16 or f16acc.")] = None,
     assignments: Annotated[list[str] | None, typer.Option("--set", help="NAME=VALUE; repeatable.")] = None,
     preset: Annotated[str | None, typer.Option(help="Start from one of the kernel's presets.")] = None,
-    run: Annotated[Path | None, typer.Option("--from", help="Start from this run file's winner.")] = None,
+    run: Annotated[
+        Path | None, typer.Option("--from", help="Start from this run file's winner and product.")
+    ] = None,
     form: Annotated[str, typer.Option("--format", help=f"One of: {', '.join(FORMATS)}.")] = "source",
+    named: Annotated[str | None, typer.Option("--kernel", help="The same as KERNEL.")] = None,
     *,
     variant: dict[str, Any],
 ) -> None:
     """Print a kernel: as shader source, as a standalone module, or as GLSL ES compute."""
     if run and preset:
         raise InputError("give --from or --preset, not both")
-    kernel, pasted = _name_and_line([_standard_input() if word == "-" else word for word in words or []])
+    kernel, pasted = _name_and_line([*filter(None, [named]), *map(_text_of, words or [])])
     ours = [text for text in assignments or [] if not is_clblast_line(text)]
     clblast = _clblast_setting(kernel, pasted + [text for text in assignments or [] if text not in ours])
     if clblast:
         kernel, precision = clblast.kernel, precision or clblast.precision
 
-    precision = "f32" if precision is None else precision
-    op = typed_operation(shape, precision, **variant)
     form = choose("format", form, FORMATS)
-    winner = _winner(run, op, kernel and find_kernel(kernel).name) if run else None
-    usual = GLSL_KERNELS[-1] if form == "glsl" else "tiled"
-    family = find_kernel(winner.kernel if winner else kernel or usual)
-    base = winner.params if winner else family.preset(preset) if preset else {}
+    if run:
+        family, base, op = _from_run(run, kernel, shape, precision, variant)
+    elif shape is None:
+        raise InputError("give --shape, or --from with a run file")
+    else:
+        family = kernel_from(kernel or (GLSL_KERNELS[-1] if form == "glsl" else "tiled"))
+        op = operation_for(family, shape, precision, **variant)
+        base = family.preset(preset) if preset else {}
     params = family.resolve_typed(ours, {**base, **(clblast.params if clblast else {})})
     typer.echo(export_kernel(family, params, op, form), nl=False)
 

@@ -34,14 +34,20 @@ def serve(
     tls: Annotated[
         bool, typer.Option("--tls", help="Serve HTTPS with a self-signed certificate, and print a QR code.")
     ] = False,
+    kernel: Annotated[
+        list[Path] | None, typer.Option(help="Offer your own kernel too, as FILE.toml; repeatable.")
+    ] = None,
 ) -> None:
     """Serve the benchmark page, the leaderboard and the API."""
+    from webgemm.kernels.own import with_manifests
     from webgemm.store import DEFAULT_URL
     from webgemm.web.hosting.certificates import ensure_certificate, lan_addresses
     from webgemm.web.hosting.serving import claim_port, read_proxies, run_server
 
     host = (host or ("0.0.0.0" if tls else "127.0.0.1")).strip("[] ")
     proxies = read_proxies(proxy or [])
+    catalogue, names = with_manifests(manifests := [str(path) for path in kernel or []])
+    own = [name for name in names if catalogue.find(name).own]
     port = claim_port(host, port)
     # Migrating here reports a bad database plainly, and does the work once for all workers.
     with open_store(db) as store:
@@ -52,6 +58,8 @@ def serve(
     certificate = ensure_certificate(_CERTIFICATES, hosts) if tls else None
     url, *others = (f"http{'s' * tls}://{f'[{name}]' if ':' in name else name}:{port}/" for name in hosts)
     typer.echo(f"webgemm is at {url} (Ctrl+C stops it)")
+    for name in own:
+        typer.echo(f"{name} is at {url}?kernel={name}")
     if others:
         typer.echo(f"It is also at {', '.join(others)}")
     if certificate:
@@ -60,7 +68,7 @@ def serve(
         typer.echo(f"Its SHA-256 fingerprint is {certificate.fingerprint}")
     elif host in _EVERY_INTERFACE:
         typer.echo("Other machines get no WebGPU over plain http; add --tls, or put an HTTPS proxy in front.")
-    run_server(db or DEFAULT_URL, host, port, workers, proxies, certificate)
+    run_server(db or DEFAULT_URL, host, port, workers, proxies, certificate, manifests)
 
 
 def register(app: typer.Typer) -> None:

@@ -47,7 +47,9 @@ def sweep(
         str | None, _option("quick, check, tune, ladder, sizes, shapes or profile.", default="quick")
     ] = None,
     shape: Annotated[list[str] | None, _option("MxNxK, or one size; repeatable.")] = None,
-    kernel: Annotated[list[str] | None, _option("Only this kernel; repeatable.")] = None,
+    kernel: Annotated[
+        list[str] | None, _option("Only this kernel, or yours as FILE.toml; repeatable.")
+    ] = None,
     precision: Annotated[list[str] | None, _option("f32, f16 or f16acc; repeatable.")] = None,
     budget: Annotated[float | None, _option("Seconds for each shape and precision.")] = None,
     seed: Annotated[int | None, _option("Fixes the inputs and the search's choices.")] = None,
@@ -78,6 +80,7 @@ def sweep(
     from webgemm.headless.journal import SUFFIX
     from webgemm.headless.saving import open_journal, sweep_to_file
     from webgemm.headless.sweep import Sweep
+    from webgemm.headless.verdict import verdict
     from webgemm.reports.run.summary import exit_status, summarise
 
     if resume and file and not out and file.suffix.lower() != ".toml":
@@ -111,15 +114,14 @@ def sweep(
 
     print_tables(summarise(run))
     say(f"Wrote {out}")
-    status = exit_status(run)
-    if upload and status != ExitStatus.NOTHING_MEASURED:
+    status, cause = verdict(run, journal.job)
+    if upload and exit_status(run) != ExitStatus.NOTHING_MEASURED:
         try:
             share(run, out, upload)
         except InputError as error:
             fail(str(error), status or ExitStatus.BAD_INPUT)
     if status:
-        wrong = status == ExitStatus.WRONG_ANSWER
-        fail("a kernel gave a wrong answer" if wrong else "nothing was measured", status)
+        fail(cause, status)
 
 
 def register(app: typer.Typer) -> None:

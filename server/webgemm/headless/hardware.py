@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from webgemm.kernels import kernels
-from webgemm.model import Environment
+from webgemm.model import RIVALS, Environment
 from webgemm.plans.settings import RunSettings
 from webgemm.reports.devices import API_NAMES, device_name, is_software
 
@@ -14,11 +14,16 @@ class NoHardwareError(RuntimeError):
     """An API that the plan uses is missing or runs in software: exit status 4."""
 
 
+def _api_of(kernel: str) -> str:
+    """A user's kernel is WGSL."""
+    return kernels()[kernel].api if kernel in kernels() else "webgpu"
+
+
 def planned_apis(settings: RunSettings) -> list[str]:
     """The APIs that a plan is sure to use. Any other is judged when its first trial begins."""
     names = [e.kernel for e in settings.entries if settings.allows(e.kernel)] or settings.kernels
     if names:
-        return sorted({kernels()[name].api for name in names if name in kernels()}, reverse=True)
+        return sorted({_api_of(name) for name in names if name not in RIVALS}, reverse=True)
     return list(API_NAMES) if settings.plan in _PLANS_FOR_BOTH_APIS else ["webgpu"]
 
 

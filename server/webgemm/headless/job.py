@@ -4,13 +4,15 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field, PrivateAttr, ValidationError
 
 from webgemm.errors import InputError, choose, explain
 from webgemm.headless.browser import default_flags
+from webgemm.headless.manifests import with_kernels_of
 from webgemm.headless.sweepfile import JOB_KEYS, deal, read_shard, read_sweep_file
-from webgemm.kernels import find_kernel, kernels
-from webgemm.model import RIVALS, Run
+from webgemm.kernels import Catalogue
+from webgemm.kernels.own import OwnKernel, with_manifests
+from webgemm.model import RIVALS, Params, Run
 from webgemm.model.files import load_run
 from webgemm.plans.like import settings_like
 from webgemm.plans.planner import checked, plans
@@ -20,6 +22,7 @@ from webgemm.plans.stages.rivals import require_installed
 MAX_REPEAT = 100
 
 _NARROWING = ("shapes", "kernels", "precisions", "seed", "peers")
+_DERIVED = ("settings", "named", "fingerprints")
 
 
 class Job(BaseModel):
@@ -29,34 +32,82 @@ class Job(BaseModel):
     require_hardware: bool = False
     flags: list[str] = Field(default_factory=default_flags, max_length=100)
     shard: str | None = None
+    named: list[str] = []
+    """The kernels that were asked for by name, of each of which something must run."""
+    manifests: dict[str, Path] = {}
+    fingerprints: dict[str, str | None] = {}
+    _catalogue: Catalogue | None = PrivateAttr(default=None)
+
+    @property
+    def catalogue(self) -> Catalogue:
+        return self._catalogue or self.load_catalogue()
+
+    def load_catalogue(self) -> Catalogue:
+        """A job that comes from a journal reads its manifests again, and refuses any that has been edited."""
+        found, names = with_manifests(map(str, self.manifests.values()))
+        for (name, path), now in zip(self.manifests.items(), names, strict=True):
+            if found[now].fingerprint != self.fingerprints.get(name):
+                raise InputError(
+                    f"{path} or its shader has changed since this sweep began, and old trials would mix "
+                    "with new; undo the edit, or drop --resume to start again"
+                )
+        self._catalogue = found
+        return found
 
     def choices(self) -> dict[str, Any]:
         """Each option that is not at its default."""
         given, usual = ({**dict(job.settings), **dict(job)} for job in (self, Job()))
-        return {name: value for name, value in given.items() if value != usual[name] and name != "settings"}
+        return {name: value for name, value in given.items() if value != usual[name] and name not in _DERIVED}
+
+
+def _usual_settings(name: str, plan: str, catalogue: Catalogue) -> list[Params]:
+    """A manifest lists the values to try, so it is a grid already."""
+    if name in RIVALS:
+        return [{}]
+    kernel = catalogue[name]
+    return kernel.settings if isinstance(kernel, OwnKernel) and plan == "grid" else [kernel.defaults]
 
 
 def _listed(
-    options: dict[str, Any], grid: list[Entry], only: Sequence[str]
+    options: dict[str, Any], grid: list[Entry], only: Sequence[str], catalogue: Catalogue
 ) -> tuple[RunSettings, list[Entry]]:
     """A kernel that is named, but has no grid of its own, runs with its defaults."""
     settings = RunSettings.model_validate({"plan": "grid" if grid else "quick", **options}).named_from(
-        kernels()
+        catalogue
     )
     plan = plans()[choose("plan", settings.plan, plans())]
     if not plan.needs_entries:
         if grid:
             raise InputError(f"plan {plan.name} picks its own settings; a grid needs plan grid or retime")
-        return settings, []
+        return settings.suited_to(catalogue), []
     gridded = {entry.kernel for entry in grid}
     plain = [name for name in settings.kernels if name not in gridded]
     entries = [
-        Entry(kernel=name, params={} if name in RIVALS else find_kernel(name).defaults) for name in plain
+        Entry(kernel=name, params=params)
+        for name in plain
+        for params in _usual_settings(name, plan.name, catalogue)
     ]
     entries += [entry for entry in grid if not only or entry.kernel in settings.kernels]
     if entries and not settings.shapes:
         raise InputError(f"plan {plan.name} needs a shape: give --shape, or list shapes in the file")
-    return settings.model_copy(update={"kernels": []}), entries
+    return settings.model_copy(update={"kernels": [], "entries": entries}).suited_to(catalogue), entries
+
+
+def _like(
+    like: Path | Run, options: dict[str, Any], catalogue: Catalogue
+) -> tuple[Run, RunSettings, Catalogue]:
+    if fixed := [name for name in options if name not in _NARROWING]:
+        raise InputError(f"--like takes what to measure from the run; drop --{fixed[0].replace('_', '-')}")
+    base, file = (like, None) if isinstance(like, Run) else (load_run(like), like)
+    origin = file or "the run"
+    only = RunSettings.model_validate(options)
+    published = dict.fromkeys(result.kernel for result in base.results if result.published)
+    wanted = [choose("kernel", name, [*published, *catalogue, *RIVALS]) for name in only.kernels]
+    catalogue = with_kernels_of(base, file, wanted or published, catalogue)
+    settings = settings_like(base, origin, only.named_from(catalogue), catalogue)
+    if options.get("peers") and not settings.peers:
+        raise InputError(f"--like adds no kernels, and {origin} has no rival's figure; drop --peers")
+    return base, settings, catalogue
 
 
 def make_job(
@@ -76,34 +127,50 @@ def make_job(
     }
     if file and like:
         raise InputError("give a sweep file or --like, not both")
-    listed = read_sweep_file(file) if file else None
+    catalogue, names = with_manifests(asked.pop("kernels", []))
+    asked |= {"kernels": names} if names else {}
+    listed = read_sweep_file(file, catalogue) if file else None
+    catalogue = listed.catalogue if listed else catalogue
     options = {**(listed.options if listed else {}), **asked}
     extras = {name: options.pop(name) for name in JOB_KEYS if name in options}
     try:
         if like:
-            if fixed := [name for name in options if name not in _NARROWING]:
-                raise InputError(
-                    f"--like takes what to measure from the run; drop --{fixed[0].replace('_', '-')}"
-                )
-            base, origin = (like, "the run") if isinstance(like, Run) else (load_run(like), like)
-            settings = settings_like(base, origin, RunSettings.model_validate(options).named_from(kernels()))
+            base, settings, catalogue = _like(like, options, catalogue)
             entries = settings.entries
-            if options.get("peers") and not settings.peers:
-                raise InputError(f"--like adds no kernels, and {origin} has no rival's figure; drop --peers")
+            named = [choose("kernel", name, [*catalogue, *RIVALS]) for name in names]
+            named += [
+                name
+                for name, kernel in catalogue.items()
+                if kernel.own and any(e.kernel == name for e in entries)
+            ]
             if "kernels" not in options and any(r.api == "native" and r.published for r in base.results):
                 extras["native"] = True
         else:
-            settings, entries = _listed(options, listed.entries if listed else [], asked.get("kernels", ()))
+            settings, entries = _listed(options, listed.entries if listed else [], names, catalogue)
             require_installed(settings)
+            named = [*settings.kernels, *(entry.kernel for entry in entries)]
         if shard is not None:
             index, total = read_shard(shard)
             if not entries:
                 raise InputError("--shard splits a sweep file's grid, or the kernels of --like")
             entries, shard = deal(entries, settings, index, total), f"{index}/{total}"
-        settings = checked(settings.model_copy(update={"entries": entries}))
-        job = Job(settings=settings, flags=list(flags), shard=shard, **extras)
+        settings = checked(settings.model_copy(update={"entries": entries}), catalogue)
+        own = [kernel for kernel in map(catalogue.get, dict.fromkeys(named)) if isinstance(kernel, OwnKernel)]
+        job = Job(
+            settings=settings,
+            flags=list(flags),
+            shard=shard,
+            # A shard may be dealt only settings that cannot run, and a profile runs no kernel.
+            named=[] if shard or settings.plan == "profile" else list(dict.fromkeys(named)),
+            manifests={kernel.name: kernel.path for kernel in own},
+            fingerprints={kernel.name: kernel.fingerprint for kernel in own},
+            **extras,
+        )
+        job._catalogue = catalogue
     except ValidationError as error:
         raise InputError(explain(error)) from None
+    for kernel in own if like else ():
+        notice(f"{kernel.name} is read from {kernel.path}")
     if listed and listed.skipped:
         notice(f"The grid has {len(listed.entries):,} settings; {listed.skipped:,} more break a constraint.")
     return job

@@ -7,6 +7,7 @@ from pathlib import Path
 from webgemm.errors import InputError
 from webgemm.headless.job import Job
 from webgemm.headless.journal import Journal, journal_path
+from webgemm.headless.manifests import places
 from webgemm.headless.sweep import Sweep, Watcher
 from webgemm.model import Run
 from webgemm.model.files import save_run
@@ -30,15 +31,23 @@ def _set_aside(out: Path, watcher: Watcher) -> None:
 
 def _resumed(job: Job, out: Path, watcher: Watcher) -> Journal:
     journal = Journal.reopen(journal_path(out))
-    before = journal.job.choices()
-    if changed := [name for name, value in job.choices().items() if before.get(name) != value]:
+    try:
+        _require_same(job, journal.job, out)
+    except InputError:
         journal.close()
+        raise
+    watcher.notice(f"Resuming after {journal.trials} saved trials.")
+    return journal
+
+
+def _require_same(job: Job, begun: Job, out: Path) -> None:
+    before = begun.choices()
+    if changed := [name for name, value in job.choices().items() if before.get(name) != value]:
         raise InputError(
             f"the sweep to {out} began with other options ({', '.join(changed)}); "
             "give --resume and --out alone, or drop --resume to start again"
         )
-    watcher.notice(f"Resuming after {journal.trials} saved trials.")
-    return journal
+    begun.load_catalogue()
 
 
 def open_journal(job: Job, out: Path | None, resume: bool, watcher: Watcher) -> Journal:
@@ -59,15 +68,17 @@ def open_journal(job: Job, out: Path | None, resume: bool, watcher: Watcher) -> 
 def sweep_to_file(sweep: Sweep, out: Path | None, browser: str | None) -> Run:
     """If the sweep is cut short, the file gets what there is and the journal stays for `--resume`."""
     journal = sweep.journal
+    manifests = places(journal.job.manifests, out)
     try:
         run = sweep.complete(browser)
+        run.manifests = manifests
         if out:
             save_run(run, out)
     except BaseException:
         journal.close(discard=not journal.trials)
         if out and journal.trials:
             with suppress(InputError):
-                save_run(sweep.so_far().model_copy(update={"unfinished": True}), out)
+                save_run(sweep.so_far().model_copy(update={"unfinished": True, "manifests": manifests}), out)
             sweep.watcher.notice(f"{journal.trials} trials are saved. To go on: webgemm sweep --resume {out}")
         raise
     journal.close(discard=True)

@@ -6,7 +6,14 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeVar
 
-from webgemm.headless.driver import BrowserHungError, BrowserLostError, Driver, PageFailedError, driving
+from webgemm.headless.driver import (
+    BrowserHungError,
+    BrowserLostError,
+    Driver,
+    PageFailedError,
+    driving,
+    run_in_new_loop,
+)
 from webgemm.headless.hardware import planned_apis, require_hardware
 from webgemm.headless.journal import Entry, Journal
 from webgemm.headless.native import native_result
@@ -129,7 +136,7 @@ class Sweep:
             await self._sit(driver, job.settings)
         first = self.journal.runs()[0]
         while len(self.journal.sittings) <= job.repeat and any(r.published for r in first.results):
-            await self._sit(driver, settings_like(first))
+            await self._sit(driver, settings_like(first, catalogue=job.catalogue))
         return self.so_far()
 
     def so_far(self) -> Run:
@@ -139,7 +146,7 @@ class Sweep:
 
     def complete(self, browser: str | None = None) -> Run:
         async def in_browsers() -> Run:
-            async with driving(browser) as driver:
+            async with driving(browser, self.journal.job.catalogue) as driver:
                 return await self.measure(driver)
 
         run = run_to_end(in_browsers())
@@ -158,5 +165,5 @@ def run_to_end(work: Coroutine[Any, Any, T]) -> T:
         pass
     else:
         with ThreadPoolExecutor(1) as thread:
-            return thread.submit(asyncio.run, work).result()
-    return asyncio.run(work)
+            return thread.submit(run_in_new_loop, work).result()
+    return run_in_new_loop(work)

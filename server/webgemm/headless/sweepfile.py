@@ -2,18 +2,18 @@
 
 import math
 import re
-import tomllib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
 from typing import Any
 
-from webgemm.errors import InputError, choose, quoted
-from webgemm.kernels import Kernel, find_kernel
+from webgemm.errors import InputError, quoted
+from webgemm.kernels import Catalogue, Kernel
+from webgemm.kernels.own import is_manifest, with_manifests
 from webgemm.model import Params, Value
-from webgemm.model.files import read_text
 from webgemm.plans.settings import Entry, RunSettings
+from webgemm.tomlfile import as_list, by_name, read_toml
 
 JOB_KEYS = ("repeat", "native", "require_hardware")
 KEYS = (*(name for name in RunSettings.model_fields if name != "entries"), *JOB_KEYS, "grid")
@@ -29,21 +29,13 @@ class SweepFile:
     entries: list[Entry]
     skipped: int
     """Combinations that break one of their kernel's constraints."""
-
-
-def _as_list(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value]
+    catalogue: Catalogue
 
 
 def _by_name(kind: str, table: Mapping[str, Any], known: Iterable[str]) -> dict[str, Any]:
-    named: dict[str, Any] = {}
-    for typed, value in table.items():
-        name = choose(kind, f"{typed}s" if f"{typed.lower()}s" in _LISTS else typed, known)
-        if name in named:
-            raise InputError(f"{name} is given twice")
-        if value == []:
-            raise InputError(f"{name} is an empty list")
-        named[name] = value
+    named = by_name(kind, table, known)
+    if empty := [name for name, value in named.items() if value == []]:
+        raise InputError(f"{empty[0]} is an empty list")
     return named
 
 
@@ -51,27 +43,22 @@ def _combinations(kernel: Kernel, table: Any) -> Iterator[Params]:
     if not isinstance(table, dict):
         raise InputError(f"grid.{kernel.name} must be a table of parameters, such as [grid.{kernel.name}]")
     given = _by_name(f"{kernel.name} parameter", table, [*kernel.space, "preset"])
-    starts = [kernel.preset(str(name)) for name in _as_list(given.pop("preset", []))] or [kernel.defaults]
+    starts = [kernel.preset(str(name)) for name in as_list(given.pop("preset", []))] or [kernel.defaults]
     axes: dict[str, Sequence[Value]] = {}
     for param in kernel.params:
         if (typed := given.get(param.name)) is not None:
             everything = str(typed).lower() == "all"
-            axes[param.name] = (
-                param.values if everything else [param.read(value) for value in _as_list(typed)]
-            )
+            axes[param.name] = param.values if everything else [param.read(value) for value in as_list(typed)]
     if (size := len(starts) * math.prod(map(len, axes.values()))) > _MOST_COMBINATIONS:
         raise InputError(f"grid.{kernel.name} has {size:,} combinations; the most is {_MOST_COMBINATIONS:,}")
     for start, values in product(starts, product(*axes.values())):
         yield {**start, **dict(zip(axes, values, strict=True))}
 
 
-def _expand(grids: Any) -> tuple[list[Entry], int]:
-    if not isinstance(grids, dict):
-        raise InputError("grid must hold a table for each kernel, such as [grid.tiled]")
+def _expand(grids: Iterable[tuple[Kernel, Any]]) -> tuple[list[Entry], int]:
     entries, skipped = [], 0
-    for name, tables in grids.items():
-        kernel = find_kernel(name)
-        for table in _as_list(tables):
+    for kernel, tables in grids:
+        for table in as_list(tables):
             combinations = list(_combinations(kernel, table))
             valid = [params for params in combinations if not kernel.broken_constraint(params)]
             if not valid:
@@ -81,21 +68,30 @@ def _expand(grids: Any) -> tuple[list[Entry], int]:
     return list({entry.key: entry for entry in entries}.values()), skipped
 
 
-def read_sweep_file(path: Path) -> SweepFile:
-    # Text copied from a web page has no-break spaces in it.
-    text = read_text(path).replace("\xa0", " ")
+def _beside(path: Path, kernel: Any) -> str:
+    return str(path.parent / kernel.strip()) if is_manifest(kernel) else str(kernel)
+
+
+def read_sweep_file(path: Path, given: Catalogue) -> SweepFile:
+    """A manifest's path in it starts from its folder. A kernel in `given` outranks one of its name."""
+    table = read_toml(path)
+    if "source" in table and "bindings" in table:
+        raise InputError(f"{path} is a kernel's manifest, not a sweep file; give it after --kernel")
     try:
-        options = _by_name("key", tomllib.loads(re.sub(r"\r+\n?", "\n", text)), KEYS)
-        entries, skipped = _expand(options.pop("grid", {}))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        hint = "; to time a run file's kernels again, use --like" * text.lstrip().startswith("{")
-        raise InputError(f"{path} is cut off or is not TOML: {error}{hint}") from None
+        options = _by_name("key", table, KEYS)
+        options |= {name: as_list(options[name]) for name in _LISTS if name in options}
+        grids = options.pop("grid", {})
+        if not isinstance(grids, dict):
+            raise InputError("grid must hold a table for each kernel, such as [grid.tiled]")
+        catalogue, named = with_manifests(_beside(path, k) for k in options.get("kernels", []))
+        catalogue, gridded = with_manifests((_beside(path, kernel) for kernel in grids), catalogue)
+        catalogue = Catalogue({**catalogue, **given}.values())
+        entries, skipped = _expand(zip(map(catalogue.find, gridded), grids.values(), strict=True))
     except ValueError as error:
         raise InputError(f"{path}: {error}") from None
     if not options and not entries:
         raise InputError(f"{path} is empty")
-    options |= {name: _as_list(options[name]) for name in _LISTS if name in options}
-    return SweepFile(options, entries, skipped)
+    return SweepFile(options | ({"kernels": named} if named else {}), entries, skipped, catalogue)
 
 
 def read_shard(typed: str) -> tuple[int, int]:

@@ -71,7 +71,9 @@ def upload_run(
     for delay in [*delays_s, None]:
         asked_wait = ""
         try:
-            reply = httpx.post(address, content=run.model_dump_json(), headers=headers, timeout=_TIMEOUT)
+            reply = httpx.post(
+                address, content=run.model_dump_json(exclude={"manifests"}), headers=headers, timeout=_TIMEOUT
+            )
         except httpx.RequestError as error:
             cause = f"no reply from {address.host} ({error or type(error).__name__})"
         else:

@@ -27,7 +27,7 @@ class Param:
         """The declared value that a person's text, or a value from a file, stands for."""
         text = str(typed).strip().lower()
         for value in self.values:
-            if text == str(value).lower() or (self.values == (0, 1) and _SWITCH_WORDS.get(text) == value):
+            if text == str(value).lower() or ({*self.values} <= {0, 1} and _SWITCH_WORDS.get(text) == value):
                 return value
         allowed = ", ".join(map(str, self.values))
         raise InputError(f"{self.name} cannot be {quoted(typed)}; choose from: {allowed}")

@@ -31,7 +31,8 @@ def checked(settings: RunSettings, catalogue: Catalogue | None = None) -> RunSet
     each = max(1, len(settings.operations([])))
     if sum(1 if entry.operation else each for entry in settings.entries) > _MOST_ENTRIES:
         raise InputError(f"a run may list at most {_MOST_ENTRIES:,} trials; split it into shards")
-    return settings.named_from(catalogue or kernels()).model_copy(update={"plan": plan.name})
+    catalogue = catalogue or kernels()
+    return settings.named_from(catalogue).suited_to(catalogue).model_copy(update={"plan": plan.name})
 
 
 def _open_session(request: PlanRequest, known_winners: KnownWinners, catalogue: Catalogue) -> Session:

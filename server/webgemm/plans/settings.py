@@ -6,7 +6,8 @@ from typing import Any, Self
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from webgemm.errors import InputError, choose, explain
-from webgemm.kernels import Catalogue
+from webgemm.kernels import Catalogue, Kernel
+from webgemm.kernels.own import OwnKernel
 from webgemm.model import RIVALS, Operation, Params, Precision, Shape, Variant
 from webgemm.model.environment import Name
 from webgemm.model.operation import read_precision
@@ -94,6 +95,27 @@ class RunSettings(Variant):
         names = (choose("kernel", name, [*catalogue, *RIVALS]) for name in self.kernels)
         return self.model_copy(update={"kernels": list(dict.fromkeys(names))})
 
+    def suited_to(self, catalogue: Catalogue) -> Self:
+        """What was left unsaid of the operation is taken from the manifests of the kernels named."""
+        names = dict.fromkeys(
+            [*self.kernels, *(entry.kernel for entry in self.entries if not entry.operation)]
+        )
+        own = [kernel for kernel in map(catalogue.get, names) if isinstance(kernel, OwnKernel)]
+        if not own:
+            return self
+        said = {name: getattr(self, name) for name in self.model_fields_set}
+        for name in Variant.model_fields.keys() - said.keys():
+            if len({getattr(kernel.manifest.operation, name) for kernel in own}) > 1:
+                kernels = " and ".join(kernel.name for kernel in own)
+                raise InputError(f"the manifests of {kernels} differ in {name}; give each a sweep of its own")
+        precisions = self.precisions or [kernel.manifest.operation.precision for kernel in own]
+        try:
+            return self.model_validate(
+                {**own[0].manifest.operation.variant, **said, "precisions": precisions}
+            )
+        except ValidationError as error:
+            raise InputError(explain(error)) from None
+
     def allows(self, kernel: str) -> bool:
         return not self.kernels or kernel in self.kernels
 
@@ -105,3 +127,11 @@ def typed_operation(shape: str, precision: str, **variant: object) -> Operation:
     except ValidationError as error:
         raise InputError(explain(error)) from None
     return settings.operations([])[0]
+
+
+def operation_for(kernel: Kernel | None, shape: str, precision: str | None, **variant: object) -> Operation:
+    """As `typed_operation`, but a user's kernel gives what was not typed."""
+    usual = kernel.manifest.operation if isinstance(kernel, OwnKernel) else Operation(m=1, n=1, k=1)
+    return typed_operation(
+        shape, usual.precision if precision is None else precision, **usual.variant | variant
+    )

@@ -1,5 +1,9 @@
 """Correctness only: every kernel's presets, with no timing."""
 
+from collections import defaultdict
+from collections.abc import Iterator
+
+from webgemm.kernels.own import OwnKernel
 from webgemm.model import Operation, Shape
 from webgemm.model.operation import precisions_for
 from webgemm.model.tensors import round_up
@@ -12,13 +16,26 @@ from webgemm.plans.stages.trials import Context, Plan, Stage, each_once
 _SHAPE = Shape(m=131, n=133, k=71)
 
 
-def _shape(ctx: Context) -> Shape:
-    return _SHAPE.model_copy(update={"k": round_up(_SHAPE.k, ctx.settings.depth_multiple)})
+# A user's kernel also gets less than one tile, and whole tiles alone, which tells a fault at the edges apart.
+_OWN_SHAPES = (_SHAPE, Shape(m=5, n=3, k=7), Shape(m=64, n=128, k=256))
+_OWN_SETTINGS = 32
+
+
+def _shape(ctx: Context, shape: Shape = _SHAPE) -> Shape:
+    return shape.model_copy(update={"k": round_up(shape.k, ctx.settings.depth_multiple)})
+
+
+def _own_trials(ctx: Context, kernel: OwnKernel, op: Operation) -> Iterator[tuple[Operation, Entry]]:
+    """With no shape given, each setting gets the nearest ones that its manifest accepts."""
+    for params in kernel.assorted[:_OWN_SETTINGS]:
+        near = (kernel.fitted(params, op.but(**dict(_shape(ctx, shape)))) for shape in _OWN_SHAPES)
+        fitted = [] if ctx.settings.shapes else list(dict.fromkeys(filter(None, near)))
+        yield from ((each, Entry(kernel=kernel.name, params=params)) for each in fitted or [op])
 
 
 def _entries(ctx: Context, op: Operation) -> list[Entry]:
     entries = []
-    for kernel in ctx.families(op):
+    for kernel in (kernel for kernel in ctx.families(op) if not kernel.own):
         presets = [fitted_preset(kernel, name, op, ctx.environment) for name in kernel.presets]
         own = presets or [Entry(kernel=kernel.name, params=kernel.defaults)]
         if not any(ctx.can_run(entry, op) for entry in own):
@@ -36,9 +53,12 @@ def _entries(ctx: Context, op: Operation) -> list[Entry]:
 
 
 def _stages(ctx: Context) -> Stage[None]:
-    work = {
-        op: _entries(ctx, op) for op in ctx.settings.operations([_shape(ctx)], precisions_for(ctx.settings))
-    }
+    work = defaultdict[Operation, list[Entry]](list)
+    for op in ctx.settings.operations([_shape(ctx)], precisions_for(ctx.settings)):
+        work[op] += _entries(ctx, op)
+        for kernel in (kernel for kernel in ctx.families(op) if isinstance(kernel, OwnKernel)):
+            for fitted, entry in _own_trials(ctx, kernel, op):
+                work[fitted].append(entry)
     progress = len(ctx.history) / max(1, sum(map(len, work.values())))
     for op, entries in work.items():
         yield from each_once(

@@ -40,6 +40,7 @@ def _table(ctx: Context, op: Operation) -> Stage[None]:
     ]
     field = [fixed_entry(ctx, kernel, preset, op) for kernel, preset in ours if preset != TUNED]
     searched = [kernel for kernel, preset in ours if preset == TUNED]
+    searched += [kernel for kernel in ctx.families(op) if kernel.own and ctx.settings.kernels]
     field += yield from tuned_entries(ctx, op, searched, _search_seconds(ctx))
     field += yield from rival_entries(ctx, op, _rivals(ctx, op, listings))
     yield from side_by_side(ctx, op, field, f"Timing the ladder at {op}")

@@ -110,7 +110,9 @@ def kernel_trial(ctx: Context, candidate: Candidate, op: Operation) -> Trial:
     """Renders one of our kernels, or says why this device cannot run it."""
     kernel = ctx.catalogue.get(candidate.kernel)
     reason: str | None
-    if kernel is None or not kernel.contains(candidate.params):
+    if kernel and kernel.own and not kernel.contains(candidate.params):
+        reason = "its manifest does not allow this setting"
+    elif kernel is None or not kernel.contains(candidate.params):
         reason = "this version of webgemm has no such kernel or setting"
     else:
         reason = kernel.obstacle(candidate.params, op, ctx.environment) or factor_obstacle(op)
@@ -125,6 +127,7 @@ def kernel_trial(ctx: Context, candidate: Candidate, op: Operation) -> Trial:
         reason=reason,
         shader_hash=program and shader_hash(program),
         features=program.features if program else [],
+        own=True if kernel and kernel.own else None,
     )
     return Trial(result=result, problem=Problem.of(op), program=program)
 

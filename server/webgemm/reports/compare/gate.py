@@ -111,7 +111,8 @@ def _timed(pair: Pair, timings: _Timings, p_slower: float, p_faster: float, thre
         verdict = "slower" if ratio > 1 else "faster"
     else:
         verdict = "same" if timings.surely_within(1 + threshold) else "unclear"
-    note = "other settings" if pair.base.params != pair.new.params else ""
+    edited = "shader edited" * bool(pair.new.own and pair.base.shader_hash != pair.new.shader_hash)
+    note = "other settings" if pair.base.params != pair.new.params else edited
     return Finding(verdict, pair.base, pair.new, ratio - 1, p, note)
 
 

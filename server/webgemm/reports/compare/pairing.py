@@ -69,8 +69,23 @@ def _family_pairs(
             yield Pair(best, fastest(stand_ins), passed_over=not after)
 
 
+def _on_shared_params(base: Run, new: Run) -> list[Run]:
+    """A user's kernel may have gained or lost a parameter, and its settings are still to meet."""
+    names = [{r.kernel: r.params.keys() for r in run.results if r.own} for run in (base, new)]
+    shared = {k: names[0][k] & names[1][k] for k in names[0] if names[0][k] != names[1].get(k, names[0][k])}
+
+    def narrowed(result: Result) -> Result:
+        if result.kernel not in shared:
+            return result
+        params = {name: value for name, value in result.params.items() if name in shared[result.kernel]}
+        return result.model_copy(update={"params": params})
+
+    return [run.model_copy(update={"results": list(map(narrowed, run.results))}) for run in (base, new)]
+
+
 def pair_up(base: Run, new: Run) -> list[Pair]:
     """Each setting with itself. Where two searches chose differently, their best with each other."""
+    base, new = _on_shared_params(base, new)
     before, after = by_family(reported(base)), by_family(reported(new))
     fields = grouped(new.results, lambda result: (result.operation, result.api))
     pairs = [

@@ -12,6 +12,7 @@ import uvicorn
 from fastapi import FastAPI
 
 from webgemm.errors import InputError, quoted
+from webgemm.kernels.own import with_manifests
 from webgemm.web.app import create_app
 from webgemm.web.hosting.certificates import Certificate
 from webgemm.web.hosting.rates import Network
@@ -47,15 +48,24 @@ def claim_port(host: str, port: int) -> int:
 def worker_app() -> FastAPI:
     """Each worker is a new process, which learns its settings from the environment."""
     settings = json.loads(os.environ[_WORKER_SETTINGS])
-    app = create_app(settings["db"], proxies=read_proxies(settings["proxies"]))
+    catalogue, _ = with_manifests(settings["manifests"])
+    app = create_app(settings["db"], proxies=read_proxies(settings["proxies"]), catalogue=catalogue)
     gc.freeze()  # uploads set off full collections often, and none need walk what start-up loaded
     return app
 
 
 def run_server(
-    db: str, host: str, port: int, workers: int, proxies: Sequence[Network], certificate: Certificate | None
+    db: str,
+    host: str,
+    port: int,
+    workers: int,
+    proxies: Sequence[Network],
+    certificate: Certificate | None,
+    manifests: Sequence[str] = (),
 ) -> None:
-    os.environ[_WORKER_SETTINGS] = json.dumps({"db": db, "proxies": [str(proxy) for proxy in proxies]})
+    os.environ[_WORKER_SETTINGS] = json.dumps(
+        {"db": db, "proxies": [str(proxy) for proxy in proxies], "manifests": list(manifests)}
+    )
     uvicorn.run(
         f"{__name__}:worker_app",
         factory=True,

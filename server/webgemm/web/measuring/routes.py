@@ -9,13 +9,13 @@ from pydantic import BaseModel, Field
 
 from webgemm.gpus import BACKEND_FAMILIES, backend_family, identify_device
 from webgemm.kernels import Catalogue
-from webgemm.kernels.standalone import export_kernel
+from webgemm.kernels.standalone import export_kernel, media_type
 from webgemm.model import PRECISIONS, Environment, Variant
 from webgemm.model.environment import Name
 from webgemm.model.result import MAX_PARAMS
 from webgemm.plans.planner import next_step, plans
 from webgemm.plans.protocol import PlanReply, PlanRequest
-from webgemm.plans.settings import typed_operation
+from webgemm.plans.settings import operation_for
 from webgemm.web.crowd.winners import known_winners, with_lookalikes
 from webgemm.web.measuring.peers import list_peers
 from webgemm.web.routing import add_routes
@@ -88,12 +88,15 @@ def list_kernels(request: Request) -> list[dict[str, Any]]:
 
 
 @router.get("/api/shader", response_class=PlainTextResponse)
-def shader(query: Annotated[ShaderQuery, Query()], request: Request) -> str:
+def shader(query: Annotated[ShaderQuery, Query()], request: Request) -> PlainTextResponse:
     """One kernel, as shader source or as a standalone module."""
-    op = typed_operation(query.shape, query.precision, **query.variant)
     kernel = request.app.state.catalogue.find(query.kernel)
+    typed = {name: getattr(query, name) for name in Variant.model_fields if name in request.query_params}
+    precision = query.precision if "precision" in request.query_params else None
+    op = operation_for(kernel, query.shape, precision, **typed)
     params = kernel.resolve_typed(query.set, kernel.preset(query.preset) if query.preset else {})
-    return export_kernel(kernel, params, op, query.format)
+    text = export_kernel(kernel, params, op, query.format)
+    return PlainTextResponse(text, media_type=media_type(query.format))
 
 
 def measuring_app(catalogue: Catalogue | None = None) -> FastAPI:
