@@ -78,7 +78,7 @@ class Rival:
         if not op.quantised:
             return op.lacking(f"webgemm's set-up of {self.title}", BLAS_FIELDS)
         if op.weights not in self.quantised_weights:
-            return f"{self.title} has no product with {op.weights} weights"
+            return f"webgemm has no set-up of {self.title} with {op.weights} weights"
         return op.lacking("MatMulNBits", _NBITS_FIELDS)
 
     def contains(self, params: Params) -> bool:
