@@ -1,60 +1,47 @@
 /**
  * A run in progress, saved entry by entry so that it survives a reload or a crash.
  *
- * @import { Environment, Probe, Result } from "./types.js"
+ * @import { Environment, Probe, Result, Run } from "./types.js"
  *
- * @typedef {{ type: "start", id: string, created: string, settings: Record<string, any>, environment: Environment }
+ * @typedef {{ type: "start", id: string, created: string, settings: Record<string, any>, environment: Environment }} Start
+ * @typedef {Start
  *   | { type: "session", session: Record<string, any> }
  *   | { type: "begin", result?: Result, probe?: Probe }
  *   | { type: "results", results: Result[] }
  *   | { type: "probe", probe: Probe }
  *   | { type: "step", label: string, progress: number }} Entry
- *   A `begin` with nothing after it names the trial that was running when the browser stopped.
+ *   A `begin` with nothing after it names the trial that was running when the browser crashed.
  *
  * @typedef {object} Journal
- * @property {Entry[]} entries those saved before this page was loaded; empty for a new run
+ * @property {Entry[]} entries those saved by an earlier page or attempt; empty for a new run
  * @property {(entry: Entry) => void | Promise<void>} append
- * @property {() => void} [clear]
  */
 
-const STORAGE_KEY = "webgemm.journal";
+/** `crypto.randomUUID` is missing over plain http. */
+export function newRunId() {
+  const bytes = crypto.getRandomValues(new Uint8Array(16));
+  bytes[6] = 0x40 | (bytes[6] & 0x0f);
+  bytes[8] = 0x80 | (bytes[8] & 0x3f);
+  const hex = Array.from(bytes, (byte) => byte.toString(16).padStart(2, "0")).join("");
+  return hex.replace(/(.{8})(.{4})(.{4})(.{4})/, "$1-$2-$3-$4-");
+}
 
-/**
- * Keeps a run in this tab's session storage. Where that is full or refused, the run goes on unsaved.
- * @implements {Journal}
- */
-export class TabJournal {
-  /** @type {Entry[]} */
-  entries = [];
-  #saved = 0;
-
-  constructor() {
-    try {
-      const next = () => sessionStorage.getItem(`${STORAGE_KEY}.${this.entries.length}`);
-      for (let text = next(); text; text = next()) this.entries.push(JSON.parse(text));
-      this.#saved = this.entries.length;
-    } catch {
-      this.clear();
-    }
+/** @param {Run} run @param {Entry} entry */
+export function applyEntry(run, entry) {
+  if (entry.type === "session") {
+    Object.assign(run, { settings: entry.session.settings, plan: entry.session.settings.plan });
   }
+  if (entry.type === "results") run.results.push(...entry.results);
+  // The server writes this field only for operations that format 1 cannot describe.
+  if (entry.type === "results" && entry.results.some((result) => "batch" in result)) run.format = 2;
+  if (entry.type === "probe") run.probes.push(entry.probe);
+}
 
-  /** @param {Entry} entry */
-  append(entry) {
-    if (entry.type === "step") return;
-    try {
-      sessionStorage.setItem(`${STORAGE_KEY}.${this.#saved}`, JSON.stringify(entry));
-      // Only the latest `begin` matters, so the next entry takes its place.
-      if (entry.type !== "begin") this.#saved++;
-    } catch {}
-  }
-
-  clear() {
-    this.entries = [];
-    this.#saved = 0;
-    try {
-      for (const key of Object.keys(sessionStorage)) {
-        if (key.startsWith(STORAGE_KEY)) sessionStorage.removeItem(key);
-      }
-    } catch {}
-  }
+/** The run file that a journal amounts to. @param {Entry[]} entries of which the first is its start */
+export function runOf(entries) {
+  const { id, created, settings, environment } = /** @type {Start} */ (entries[0]);
+  /** @type {Run} */
+  const run = { format: 1, id, plan: settings.plan, created, settings, environment, results: [], probes: [] };
+  for (const entry of entries) applyEntry(run, entry);
+  return run;
 }

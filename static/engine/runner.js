@@ -1,8 +1,9 @@
 /** Runs a plan from start to end: asks for a step, carries it out, and records what it found. */
-/** @import { Entry, Journal } from "./journal.js" */
+/** @import { Entry, Journal, Start } from "./journal.js" */
 /** @import { Environment, Probe, Result, Run } from "./types.js" */
 import { PageAttention } from "./attention.js";
 import { Bench } from "./bench.js";
+import { applyEntry, newRunId, runOf } from "./journal.js";
 import { nextStep } from "./planner.js";
 import { runStep } from "./steps.js";
 
@@ -10,19 +11,10 @@ const CULPRIT = "the browser stopped while this was running";
 
 /**
  * @typedef {object} Watcher
- * @property {(run: Run) => void} [onRun] the run so far, after each new result or probe
+ * @property {(run: Run) => void} [onRun] the run so far: once the planner has accepted it, then after each result or probe
  * @property {(label: string, progress: number) => void} [onProgress] progress is from 0 to 1
  * @property {(paused: boolean) => void} [onPause] the tab went out of view, or came back
  */
-
-/** `crypto.randomUUID` is missing over plain http. */
-function randomId() {
-  const bytes = crypto.getRandomValues(new Uint8Array(16));
-  bytes[6] = 0x40 | (bytes[6] & 0x0f);
-  bytes[8] = 0x80 | (bytes[8] & 0x3f);
-  const hex = Array.from(bytes, (byte) => byte.toString(16).padStart(2, "0")).join("");
-  return hex.replace(/(.{8})(.{4})(.{4})(.{4})/, "$1-$2-$3-$4-");
-}
 
 /** @param {Environment} environment */
 const devicesOf = ({ webgl, webgpu }) => [webgl?.renderer, webgpu?.vendor, webgpu?.architecture].join(" ");
@@ -40,23 +32,13 @@ class RunRecorder {
   #lastLapMs = performance.now();
 
   /**
-   * @param {Extract<Entry, { type: "start" }>} start
+   * @param {Start} start
    * @param {Journal} journal
    * @param {Watcher} watcher
    * @param {PageAttention} attention
    */
-  constructor({ id, created, settings, environment }, journal, watcher, attention) {
-    /** @type {Run} */
-    this.run = {
-      format: 1,
-      id,
-      plan: settings.plan,
-      created,
-      settings,
-      environment,
-      results: [],
-      probes: [],
-    };
+  constructor(start, journal, watcher, attention) {
+    this.run = runOf([start]);
     this.#journal = journal;
     this.#watcher = watcher;
     this.#attention = attention;
@@ -64,24 +46,18 @@ class RunRecorder {
 
   /** @param {Entry} entry */
   #apply(entry) {
-    if (entry.type === "session") {
-      this.session = entry.session;
-      Object.assign(this.run, { settings: entry.session.settings, plan: entry.session.settings.plan });
-    }
-    if (entry.type === "results") this.run.results.push(...entry.results);
-    // The server writes this field only for operations that format 1 cannot describe.
-    if (entry.type === "results" && entry.results.some((result) => "batch" in result)) this.run.format = 2;
-    if (entry.type === "probe") this.run.probes.push(entry.probe);
+    if (entry.type === "session") this.session = entry.session;
+    applyEntry(this.run, entry);
   }
 
   /** @param {Entry} entry */
   async save(entry) {
     this.#apply(entry);
     await this.#journal.append(entry);
-    if (entry.type === "results" || entry.type === "probe") this.#watcher.onRun?.(this.run);
+    if (["session", "results", "probe"].includes(entry.type)) this.#watcher.onRun?.(this.run);
   }
 
-  /** Takes up an earlier page's work, past the trial that it stopped in. */
+  /** Takes up an earlier page's work, past any trial that it crashed in. */
   async replay() {
     const entries = [...this.#journal.entries];
     for (const entry of entries) this.#apply(entry);
@@ -136,14 +112,22 @@ export async function detectEnvironment() {
   }
 }
 
+/** Rejects at Stop, without waiting for `work`. @template T @param {Promise<T>} work @param {AbortSignal} signal @returns {Promise<T>} */
+export const untilStopped = (work, signal) =>
+  new Promise((resolve, reject) => {
+    work.then(resolve, reject);
+    signal.throwIfAborted();
+    signal.addEventListener("abort", () => reject(signal.reason));
+  });
+
 /**
  * Runs the plan that `settings` names, or carries on with the one in the journal if it holds any.
  * Rejects with the signal's reason when stopped; `onRun` has by then been given every finished result.
  * @param {Record<string, any>} settings as `webgemm.plans.settings.RunSettings`
- * @param {{ journal: Journal, signal: AbortSignal } & Watcher} options
+ * @param {{ journal: Journal, signal: AbortSignal, id?: string } & Watcher} options
  * @returns {Promise<Run>}
  */
-export async function runPlan(settings, { journal, signal, ...watcher }) {
+export async function runPlan(settings, { journal, signal, id = newRunId(), ...watcher }) {
   const attention = new PageAttention((paused) => watcher.onPause?.(paused));
   const bench = new Bench({ attention, signal });
   const work = async () => {
@@ -153,7 +137,7 @@ export async function runPlan(settings, { journal, signal, ...watcher }) {
       throw new Error("This run began on another GPU than the browser now offers, so it cannot go on.");
     }
     const created = new Date().toISOString().replace(/\.\d+/, "");
-    const start = earlier ?? { type: "start", id: randomId(), created, settings, environment };
+    const start = earlier ?? { type: "start", id, created, settings, environment };
     const recorder = new RunRecorder(start, journal, watcher, attention);
     await (earlier ? recorder.replay() : recorder.save(start));
 
@@ -175,12 +159,7 @@ export async function runPlan(settings, { journal, signal, ...watcher }) {
     }
   };
   try {
-    return await Promise.race([
-      work(),
-      /** @type {Promise<never>} */ (
-        new Promise((_, reject) => signal.addEventListener("abort", () => reject(signal.reason)))
-      ),
-    ]);
+    return await untilStopped(work(), signal);
   } finally {
     attention.close();
     bench.close();

@@ -34,7 +34,3 @@ export async function ask(url, { method = "GET", json, token } = {}) {
     response.status,
   );
 }
-
-/** Drops the path that the server puts before a fault in a request. @param {string} message */
-export const plainly = (message) =>
-  message.replace(/^(body\.|query\.)?(settings\.)?(shapes: |kernels: |precisions: )?/, "");

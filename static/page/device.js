@@ -3,6 +3,7 @@
 import { ask } from "./api.js";
 import { badge, byId, el, fill, notice } from "./dom.js";
 import { API_NAMES, sentence } from "./format.js";
+import { retryAfter } from "./retry.js";
 
 /** @typedef {{ api: string, name: string, software: boolean, masked?: boolean, backend?: string }} Device */
 
@@ -41,7 +42,10 @@ export async function showDevice(environment) {
   /** @type {Device[]} */
   const devices = await ask("/api/devices", { method: "POST", json: JSON.stringify(environment) })
     .then((response) => response.json())
-    .catch(() => rawDevices(environment));
+    .catch((thrown) => {
+      retryAfter(thrown, showDevice, () => showDevice(environment));
+      return rawDevices(environment);
+    });
   const name = byId("gpu-name");
   name.textContent = devices[0]?.name ?? "None that this browser can use";
   name.title = environment.webgl?.renderer ?? "";

@@ -48,4 +48,16 @@ export function scrollable(label, element) {
 /** Tells a screen reader. @param {string} text */
 export function announce(text) {
   byId("announcer").textContent = text;
+  return text;
+}
+
+/** Many a button gives its place to another, such as Start to Stop, which the second click would press. */
+export function ignoreDoubleClicks() {
+  /** @param {MouseEvent} event */
+  function guard(event) {
+    if (event.detail < 2 || !(event.target instanceof Element && event.target.closest("a, button"))) return;
+    event.preventDefault();
+    event.stopPropagation();
+  }
+  document.addEventListener("click", guard, { capture: true });
 }

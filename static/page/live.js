@@ -12,7 +12,8 @@ const REDRAW_MS = 1000;
 const REST_PER_MS_WAITED = 10;
 /** The rounds of the finals report their share done, with a timed sample straight after. */
 const WITHIN_STEP = / \(\d+%\)$/;
-const WITHIN_STEP_REDRAW_MS = 3000;
+/** The bar is full only when the run is over. */
+const MOST_SHOWN = 0.99;
 const PAUSED = "Paused while this tab is hidden, where the GPU would run slower";
 
 const bar = /** @type {HTMLProgressElement} */ (byId("progress-bar"));
@@ -20,6 +21,11 @@ const bar = /** @type {HTMLProgressElement} */ (byId("progress-bar"));
 export class LiveView {
   /** The run so far. @type {Run | undefined} */
   run;
+  /** How long the run should take. @type {number | undefined} */
+  seconds;
+  /** The planner's latest word on the share done, and when it came. */
+  #step = { share: 0, at: 0 };
+  #pausedAt = 0;
   #label = "";
   #drawnResults = 0;
   #askAfter = 0;
@@ -29,7 +35,8 @@ export class LiveView {
 
   constructor() {
     bar.value = 0;
-    this.progress("Opening the GPU", 0);
+    byId("progress-label").textContent = "Opening the GPU";
+    this.#moveBar();
   }
 
   async #draw() {
@@ -48,20 +55,33 @@ export class LiveView {
   update(run) {
     this.run = run;
     this.#draw();
+    this.#moveBar();
+  }
+
+  /** Between the planner's replies the bar keeps the pace promised, slowing as it nears the end. */
+  #moveBar() {
+    const { share, at } = this.#step;
+    const elapsed = at && this.seconds ? (performance.now() - at) / 1000 / this.seconds : 0;
+    const gained = (1 - share) * -Math.expm1(-elapsed / (1 - share));
+    bar.value = Math.max(bar.value, Math.min(MOST_SHOWN, share + gained));
+    byId("progress-share").textContent = `${Math.floor(100 * bar.value)}%`;
   }
 
   /** @param {string} label @param {number} share */
   progress(label, share) {
-    if (!WITHIN_STEP.test(label)) this.#draw();
-    else if (performance.now() - this.#labelledAt < WITHIN_STEP_REDRAW_MS) return;
+    if (!WITHIN_STEP.test(label)) {
+      this.#step = { share, at: performance.now() };
+      this.#draw();
+    } else if (performance.now() - this.#labelledAt < REDRAW_MS) return;
     [this.#label, this.#labelledAt] = [label.replace(/(?<=\d)x(?=\d)/g, "×"), performance.now()];
-    bar.value = Math.max(bar.value, share);
     byId("progress-label").textContent = this.#label;
-    byId("progress-share").textContent = `${Math.floor(100 * bar.value)}%`;
+    this.#moveBar();
   }
 
   /** @param {boolean} paused */
   pause(paused) {
+    if (paused) this.#pausedAt = performance.now();
+    else this.#step.at += performance.now() - this.#pausedAt;
     byId("progress-label").textContent = paused ? PAUSED : this.#label;
     document.title = paused ? `Paused · ${this.#title}` : this.#title;
     announce(paused ? PAUSED : "Measuring again.");

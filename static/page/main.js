@@ -1,16 +1,19 @@
 /** The benchmark page: starts, stops and resumes runs, and keeps `body[data-state]`. */
 /** @import { Journal } from "../engine/journal.js" */
-/** @import { Run } from "../engine/types.js" */
+/** @import { Environment } from "../engine/types.js" */
+/** @import { Run } from "./kept.js" */
 import { messageOf } from "../engine/failure.js";
-import { TabJournal } from "../engine/journal.js";
-import { detectEnvironment, runPlan } from "../engine/runner.js";
-import { plainly } from "./api.js";
+import { detectEnvironment, runPlan, untilStopped } from "../engine/runner.js";
+import { consent, rememberChoice, untick } from "./consent.js";
 import { showDevice } from "./device.js";
-import { announce, byId, control, el, fill, notice } from "./dom.js";
+import { announce, byId, control, el, fill, ignoreDoubleClicks, notice } from "./dom.js";
+import { forecast, keepPromise } from "./forecast.js";
 import { fillForm, form, readFields } from "./form.js";
 import { sentence } from "./format.js";
+import { listRuns } from "./history.js";
+import { KeptRun } from "./kept.js";
 import { LiveView } from "./live.js";
-import { clearOutcome, showOutcome } from "./outcome.js";
+import { clearOutcome, shownRun, showOutcome } from "./outcome.js";
 import { clearSharing, flush, offerSharing } from "./sharing.js";
 import { Shelf } from "./storage.js";
 import { connectWorkbench } from "./workbench.js";
@@ -21,129 +24,184 @@ const LOOSE_ENDS_MS = 5000;
 
 /** A sweep sets `webgemmHost` before the page loads: the settings to run, and a journal that it keeps. */
 const page = /** @type {Window & Record<string, any>} */ (/** @type {unknown} */ (window));
-/** Missing where the server has no database. */
-const consent = /** @type {HTMLInputElement | null} */ (document.getElementById("share"));
 const options = /** @type {HTMLDetailsElement} */ (byId("options"));
-/** Besides the journal: the `query` of a run under way, its `share` tick, and the last `finished` run. */
+/** This tab's latest `run`, the `address` that it was at, its `share` tick, and whether it is `running`. */
 const tab = new Shelf("sessionStorage", "webgemm.tab.");
 
 let stopper = new AbortController();
-/** Settles when the GPU has been named, which must not overlap a measurement. */
-let detection = Promise.resolve();
+/** Settles when the GPU has been named, which must not overlap a measurement. @type {Promise<Environment>} */
+let detection;
+
+const running = () => document.body.dataset.state === "running";
+const address = () => location.pathname + location.search;
+const relist = () => listRuns({ show, carryOn });
 
 /** @param {"idle" | "running" | "done" | "failed"} state */
 function setState(state) {
-  const running = state === "running";
   document.body.dataset.state = state;
-  for (const id of ["start", "options", "workbench"]) byId(id).hidden = running;
-  for (const id of ["stop", "progress"]) byId(id).hidden = !running;
+  for (const id of ["start", "options", "workbench", "history"]) byId(id).hidden = running();
+  for (const id of ["stop", "progress"]) byId(id).hidden = !running();
 }
 
 /** @param {unknown} thrown */
-function fail(thrown) {
+function fail(thrown, lead = "The run failed. ") {
   page.webgemmError = messageOf(thrown);
-  fill(byId("failure"), el("strong", {}, "The run failed. "), sentence(plainly(page.webgemmError)));
+  fill(byId("failure"), el("strong", {}, lead), sentence(page.webgemmError));
   byId("failure").hidden = false;
   setState("failed");
 }
 
 /**
- * Puts the page in its finished state. A fault in drawing must not cost the run.
+ * Shows a run that is over or stopped. A fault in drawing must not cost the run.
+ * @param {Run} run
+ * @param {{ agreed?: boolean, kept?: KeptRun }} [how] whether to share it, and where it is kept
+ */
+function present(run, { agreed = false, kept } = {}) {
+  const described = (/** @type {string} */ summary) => kept?.describe(summary).then(relist);
+  const sharing = consent && !run.unfinished ? offerSharing(run, agreed) : clearSharing();
+  const looseEnds = [
+    sharing,
+    showOutcome(run, run.unfinished ? "stopped" : "finished", described),
+    kept && relist(),
+  ];
+  return Promise.all(looseEnds).catch(reportError);
+}
+
+/**
+ * Puts the page in its finished state.
  * @param {Run} run
  * @param {boolean} [agreed] whether to share it
+ * @param {KeptRun} [kept]
  */
-export async function finish(run, agreed = false) {
-  const worthSharing = consent && run.results.length + run.probes.length > 0;
-  const looseEnds = [worthSharing && offerSharing(run, agreed), showOutcome(run, "finished")];
+export async function finish(run, agreed = false, kept = undefined) {
   byId("stop").hidden = true;
   options.open = false;
   await Promise.race([
-    Promise.all(looseEnds).catch(reportError),
+    present(run, { agreed, kept }),
     new Promise((resolve) => setTimeout(resolve, LOOSE_ENDS_MS)),
   ]);
   page.webgemmRun = run;
   setState("done");
 }
 
-const rememberConsent = () => tab.set("share", String(consent?.checked));
+const noteConsent = () => tab.set("share", String(consent?.checked));
 
-/** @param {Record<string, any>} settings @param {Journal} journal @param {LiveView} live @param {AbortSignal} signal */
-async function measure(settings, journal, live, signal) {
-  await Promise.race([detection, new Promise((resolve) => signal.addEventListener("abort", resolve))]);
-  signal.throwIfAborted();
-  // Work that was under way at Stop may still report.
-  return runPlan(settings, {
-    signal,
-    journal: {
-      entries: journal.entries,
-      append: (entry) => (signal.aborted ? undefined : journal.append(entry)),
-    },
-    onRun: (run) => signal.aborted || live.update(run),
-    onProgress: (label, share) => signal.aborted || live.progress(label, share),
-    onPause: (paused) => signal.aborted || live.pause(paused),
-  });
+/** Makes a run the one that a reload of this tab comes back to. @param {string} id */
+function adopt(id) {
+  tab.set("run", id);
+  tab.set("address", address());
 }
 
-/** Runs a plan, or the rest of the one in the journal. @param {Record<string, any>} settings @param {TabJournal} journal */
-async function run(settings, journal) {
+/**
+ * The run on show gives way only once the planner has accepted this one.
+ * @param {KeptRun} kept @param {Record<string, any>} settings @param {LiveView} live @param {AbortSignal} signal
+ */
+async function measure(kept, settings, live, signal) {
+  // Any fault in the settings or the server is the planner's to report.
+  const outlook = await forecast(settings, await detection).catch(() => null);
+  if (outlook?.refusal && !kept.listing) throw new Error(outlook.refusal);
+  live.seconds = outlook?.seconds;
+  /** @param {Run} run */
+  function onRun(run) {
+    if (signal.aborted) return;
+    if (!live.run) {
+      clearOutcome();
+      clearSharing();
+      adopt(run.id);
+      tab.set("running", "yes");
+    }
+    live.update(run);
+  }
+  /** @param {Journal} journal */
+  const follow = (journal) =>
+    runPlan(settings, {
+      id: kept.id,
+      signal,
+      journal,
+      onRun,
+      onProgress: (label, share) => signal.aborted || live.progress(label, share),
+      onPause: (paused) => signal.aborted || live.pause(paused),
+    });
+  await kept.record(follow, signal);
+}
+
+/**
+ * Runs a plan, or the rest of a kept run.
+ * @param {Record<string, any> | string} wanted the settings, or the kept run's id
+ * @param {string} [note] stands for as long as it runs
+ */
+async function run(wanted, note) {
+  if (running()) return;
   stopper = new AbortController();
   const { signal } = stopper;
   const live = new LiveView();
   page.webgemmRun = page.webgemmError = undefined;
-  byId("failure").hidden = true;
-  clearOutcome();
-  clearSharing();
-  tab.set("query", location.search);
-  tab.remove("finished");
-  rememberConsent();
+  byId("failure").hidden = byId("outcome").hidden = true;
+  const remark = note && notice("", note);
+  fill(byId("run-notes"), remark);
+  noteConsent();
   setState("running");
   scrollTo(0, 0);
-  byId("stop").focus();
+  // Not Stop, which a second Enter would press.
+  byId("progress").focus();
   announce("Measuring. Keep this tab in view.");
+  /** @type {KeptRun | undefined} */
+  let kept;
   try {
-    const finished = await measure(settings, journal, live, signal);
-    journal.clear();
-    tab.set("finished", JSON.stringify(finished));
-    await finish(finished, consent?.checked);
+    kept = typeof wanted === "string" ? await untilStopped(KeptRun.find(wanted), signal) : new KeptRun();
+    if (!kept) throw new Error("this browser no longer has the run, so it can only be started again");
+    await untilStopped(
+      measure(kept, typeof wanted === "string" ? kept.run.settings : wanted, live, signal),
+      signal,
+    );
+    await finish(kept.run, consent?.checked, kept);
     document.getElementById("verdict")?.focus({ preventScroll: true });
     byId("headline").scrollIntoView({ block: "nearest" });
     announce("Finished.");
   } catch (thrown) {
-    options.open &&= !live.run;
+    options.open &&= !kept?.listing;
     if (signal.aborted) setState("idle");
-    else fail(thrown);
+    else fail(thrown, live.run ? undefined : "The run did not start. ");
     announce(signal.aborted ? "Stopped. Nothing was shared." : "");
-    if (live.run) showOutcome(structuredClone(live.run), "stopped");
+    if (kept?.listing) present(kept.run, { kept });
+    else byId("outcome").hidden = !shownRun();
     byId("start").focus();
   } finally {
-    tab.remove("query");
+    if (remark) remark.remove();
+    tab.remove("running");
     live.close();
   }
 }
 
-/** @param {Record<string, any>} settings */
-function start(settings) {
-  if (document.body.dataset.state === "running") return;
-  const journal = new TabJournal();
-  journal.clear();
-  fill(byId("run-notes"));
-  run(settings, journal);
+/** @param {string} id */
+const carryOn = (id) => run(id);
+
+/** @param {string} id @returns {Promise<KeptRun | undefined>} nothing if it has gone, or a run has begun meanwhile */
+async function reopen(id) {
+  const kept = await KeptRun.find(id);
+  return running() ? undefined : kept;
 }
 
-/** Takes up a run that was stopped or lost its server. The trial that was cut short is not to blame. */
-function carryOn() {
-  const journal = new TabJournal();
-  while (journal.entries.at(-1)?.type === "begin") journal.entries.pop();
-  if (journal.entries.length) run({}, journal);
-  else fail("This browser did not save the run, so it can only be started again.");
+/** @param {string} id */
+async function show(id) {
+  const kept = await reopen(id);
+  if (!kept) return relist();
+  adopt(id);
+  clearOutcome();
+  byId("failure").hidden = true;
+  await present(kept.run, { kept });
+  document.getElementById("verdict")?.focus();
 }
 
 async function detect() {
   const environment = await detectEnvironment();
   showDevice(environment);
-  if (environment.webgpu || environment.webgl) return;
-  control("start").disabled = true;
-  throw new Error("This browser offers neither WebGPU nor WebGL2.");
+  if (!environment.webgpu && !environment.webgl) {
+    control("start").disabled = true;
+    throw new Error("This browser offers neither WebGPU nor WebGL2.");
+  }
+  keepPromise(environment);
+  return environment;
 }
 
 /** Nobody watches a sweep, so nothing is drawn until it ends. @param {Journal & { settings: any }} host */
@@ -157,55 +215,65 @@ async function serveHost(host) {
 }
 
 function connectControls() {
+  ignoreDoubleClicks();
   form.addEventListener("submit", (event) => {
     event.preventDefault();
-    start(readFields(form));
+    run(readFields(form));
   });
-  // Stop takes Start's place, so the second half of a double click would land on it.
-  byId("stop").addEventListener("click", (event) => event.detail > 1 || stopper.abort());
-  byId("carry-on").addEventListener("click", carryOn);
-  consent?.addEventListener("change", rememberConsent);
-  connectWorkbench(start);
+  byId("stop").addEventListener("click", () => stopper.abort());
+  byId("carry-on").addEventListener("click", () => carryOn(shownRun()?.id ?? ""));
+  rememberChoice();
+  consent?.addEventListener("change", noteConsent);
+  connectWorkbench(run);
   control("start").disabled = false;
 }
 
-/** As from the stored run's page, when the browser has not kept this one alive. */
-function cameBack() {
-  const [visit] = /** @type {PerformanceNavigationTiming[]} */ (performance.getEntriesByType("navigation"));
-  return visit?.type === "back_forward";
-}
-
-function servePerson() {
-  const query = new URLSearchParams(location.search);
-  const autorun = query.get("autorun") === "1";
-  options.open = fillForm(query);
-  connectControls();
-  detection = detect();
-  detection.catch(() => {}); // The notes say why, and a run that waits on it fails.
-
-  const journal = new TabJournal();
-  const begunUnder = tab.get("query");
-  const finished = tab.get("finished");
-  if (journal.entries.length && begunUnder !== null && [begunUnder, ""].includes(location.search)) {
-    if (consent) consent.checked = tab.get("share") === "true";
-    const note = "Carrying on with the run that this tab had begun, past any trial that was cut short.";
-    fill(byId("run-notes"), notice("", note));
-    run({}, journal);
-  } else if (finished && cameBack()) {
-    finish(JSON.parse(finished));
-  } else if (autorun && LOOPBACK.test(location.hostname)) {
-    if (consent) consent.checked = false;
-    start(readFields(form));
-  } else if (autorun) {
+function autorun() {
+  if (LOOPBACK.test(location.hostname)) run(readFields(form));
+  else
     fill(
       byId("run-notes"),
       notice("", "A link can begin a run only on the server’s own machine. Press Start."),
     );
+}
+
+/**
+ * After a reload, or the Back button, the tab shows its run again.
+ * @param {string} id @param {boolean} back @param {boolean} asked whether the address asks for a run
+ */
+async function comeBack(id, back, asked) {
+  const kept = await reopen(id);
+  const finished = kept?.listing?.finished;
+  if (asked && (!kept || (finished && !back))) return autorun();
+  if (!kept) return;
+  if (finished && back) {
+    page.webgemmRun = kept.run;
+    setState("done");
   }
-  if (consent && !autorun) {
-    flush();
-    addEventListener("online", flush);
+  present(kept.run, { kept });
+}
+
+function servePerson() {
+  const query = new URLSearchParams(location.search);
+  const asked = query.get("autorun") === "1";
+  options.open = fillForm(query);
+  connectControls();
+  if (asked) untick();
+  detection = detect();
+  detection.catch(() => {}); // The notes say why, and a run that waits on it fails.
+  relist();
+
+  const [visit] = /** @type {PerformanceNavigationTiming[]} */ (performance.getEntriesByType("navigation"));
+  const [id, begunAt] = [tab.get("run"), tab.get("address")];
+  if (id && tab.get("running") && [begunAt, begunAt?.split("?")[0]].includes(address())) {
+    if (tab.get("share") !== "true") untick();
+    run(id, "Carrying on with the run that this tab had begun.");
+  } else if (id && begunAt === address() && ["reload", "back_forward"].includes(visit?.type)) {
+    comeBack(id, visit.type === "back_forward", asked);
+  } else if (asked) {
+    autorun();
   }
+  if (consent && !asked) flush();
 }
 
 if (page.webgemmHost) serveHost(page.webgemmHost);

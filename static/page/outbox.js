@@ -52,6 +52,18 @@ export const deliver = (id) =>
     }
   });
 
+/** Whether a run that the server once stored has since been deleted, from wherever. @param {string} id */
+export const forgetIfGone = (id) =>
+  inTurn(async () => {
+    if (waiting.get(id)) return false;
+    const gone = await ask(`/api/runs/${id}`).then(
+      () => false,
+      (thrown) => thrown.status === 404,
+    );
+    if (gone) tokens.remove(id);
+    return gone;
+  });
+
 /** A run that has already gone counts as deleted. @param {string} id @param {string} token */
 export async function deleteRun(id, token) {
   await ask(`/api/runs/${id}`, { method: "DELETE", token }).catch((thrown) => {

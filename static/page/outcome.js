@@ -4,6 +4,7 @@
 import { messageOf } from "../engine/failure.js";
 import { ask } from "./api.js";
 import { button, byId, el, fill } from "./dom.js";
+import { retryAfter } from "./retry.js";
 import { showShader } from "./shader.js";
 import { edit } from "./workbench.js";
 
@@ -11,6 +12,8 @@ import { edit } from "./workbench.js";
 
 /** The run that is on show, or about to be. A drawing of any other has come too late. @type {Run | undefined} */
 let shown;
+
+export const shownRun = () => shown;
 
 /** The server has escaped every string that came from the run. @param {Run} run @param {Phase} phase */
 export async function fetchDrawing(run, phase) {
@@ -45,22 +48,24 @@ function shaderCard(choice, title) {
   return showShader(choice, source, title);
 }
 
-/** @param {Run} run */
-function offerDownload(run) {
-  const link = /** @type {HTMLAnchorElement} */ (byId("download-run"));
+/** @param {HTMLAnchorElement} link @param {Run} run */
+export function offerDownload(link, run) {
   URL.revokeObjectURL(link.href);
   link.href = URL.createObjectURL(new Blob([JSON.stringify(run)], { type: "application/json" }));
   link.download = `webgemm-${run.plan}-${run.id.slice(0, 8)}.json`;
+  return link;
 }
 
-/** @param {Run} run @param {Phase} phase @param {unknown} thrown */
-function sayUndrawn(run, phase, thrown) {
-  const title = phase === "finished" ? "Finished" : "Stopped early";
+/** @param {Phase} phase @param {unknown} thrown @param {() => unknown} again */
+function sayUndrawn(phase, thrown, again) {
+  const text = `The figures could not be drawn: ${messageOf(thrown)}. The run file has them all.${retryAfter(thrown, sayUndrawn, again)}`;
+  // Drawing it afresh on each try would take the keyboard's focus away.
+  if (byId("headline-body").querySelector("p")?.textContent === text) return;
   fill(
     byId("headline-body"),
-    el("h2", { id: "verdict", tabIndex: -1 }, title),
-    el("p", {}, `The figures could not be drawn: ${messageOf(thrown)}. The run file has them all.`),
-    button("Draw them again", () => showOutcome(run, phase)),
+    el("h2", { id: "verdict", tabIndex: -1 }, phase === "finished" ? "Finished" : "Stopped early"),
+    el("p", {}, text),
+    button("Draw them again", again),
   );
   byId("findings").hidden = true;
 }
@@ -71,19 +76,29 @@ export function clearOutcome() {
   for (const id of ["headline-body", "findings", "shader"]) fill(byId(id));
 }
 
-/** The run file is on offer before the server is asked for anything. @param {Run} run @param {Phase} phase */
-export async function showOutcome(run, phase) {
+/**
+ * The run file is on offer before the server is asked for anything.
+ * @param {Run} run @param {Phase} phase @param {(summary: string) => unknown} onDrawn given the run in one line
+ */
+export function showOutcome(run, phase, onDrawn) {
   shown = run;
-  offerDownload(run);
+  offerDownload(/** @type {HTMLAnchorElement} */ (byId("download-run")), run);
   reveal(phase);
+  return draw(run, phase, onDrawn);
+}
+
+/** @param {Run} run @param {Phase} phase @param {(summary: string) => unknown} onDrawn @returns {Promise<void>} */
+async function draw(run, phase, onDrawn) {
   try {
     const html = await fetchDrawing(run, phase);
     if (shown !== run) return;
     paint(html, phase);
   } catch (thrown) {
-    if (shown === run) sayUndrawn(run, phase, thrown);
+    const again = () => shown === run && byId("findings").hidden && draw(run, phase, onDrawn);
+    if (shown === run) sayUndrawn(phase, thrown, again);
     return;
   }
+  onDrawn(byId("headline-body").dataset.summary ?? "");
   const { winner } = byId("findings").dataset;
   const title = phase === "finished" ? "The winning shader" : "The fastest shader so far";
   if (winner) await shaderCard(JSON.parse(winner), title);

@@ -1,8 +1,9 @@
 /** Shows a kernel's shader, to read, copy or download. */
 /** @import { Params } from "../engine/types.js" */
 import { messageOf } from "../engine/failure.js";
-import { ask, plainly } from "./api.js";
+import { ask } from "./api.js";
 import { announce, button, el, fill, notice, scrollable } from "./dom.js";
+import { retryAfter } from "./retry.js";
 
 /**
  * @typedef {object} Choice
@@ -61,10 +62,11 @@ function actions(choice, code) {
       { className: "button", href: shaderUrl(choice, format), download: `${choice.kernel}.${extension}` },
       text,
     );
-  const links =
-    choice.api === "webgpu"
-      ? [link("source", "wgsl", "Download WGSL"), link("js", "js", "Download JS module")]
-      : [link("source", "glsl", "Download GLSL")];
+  const language = choice.api === "webgpu" ? "wgsl" : "glsl";
+  const links = [
+    link("source", language, `Download ${language.toUpperCase()}`),
+    link("js", "js", "Download JS module"),
+  ];
   return el("div", { className: "row" }, copier, ...links);
 }
 
@@ -76,22 +78,30 @@ const wanted = new WeakMap();
  * @param {Choice} choice
  * @param {HTMLElement} container
  * @param {string} label for a screen reader
- * @returns {Promise<boolean | undefined>} whether there is one; undefined if a later choice overtook this
+ * @param {(works: boolean) => void} [onShown] told whether there is one, unless a later choice overtakes this
  */
-export async function showShader(choice, container, label) {
+export async function showShader(choice, container, label, onShown) {
   wanted.set(container, choice);
+  const current = () => wanted.get(container) === choice && container.isConnected;
   try {
     const source = await (await ask(shaderUrl(choice))).text();
-    if (wanted.get(container) !== choice) return undefined;
+    if (!current()) return;
     const code = highlighted(source);
     fill(
       container,
       el("div", { className: "source" }, actions(choice, code), scrollable(label, el("pre", {}, code))),
     );
-    return true;
+    onShown?.(true);
   } catch (thrown) {
-    if (wanted.get(container) !== choice) return undefined;
-    fill(container, Object.assign(notice("bad", plainly(messageOf(thrown))), { role: "alert" }));
-    return false;
+    if (!current()) return;
+    const later = retryAfter(
+      thrown,
+      container,
+      () => current() && showShader(choice, container, label, onShown),
+    );
+    const text = later ? `The shader did not load: ${messageOf(thrown)}.${later}` : messageOf(thrown);
+    if (container.textContent !== text)
+      fill(container, Object.assign(notice("bad", text), { role: "alert" }));
+    onShown?.(false);
   }
 }

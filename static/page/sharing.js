@@ -3,17 +3,22 @@
 /** @import { Child } from "./dom.js" */
 import { messageOf } from "../engine/failure.js";
 import { button, byId, el, fill, notice } from "./dom.js";
-import { deliver, enqueue, waiting, wasShared, withdraw } from "./outbox.js";
+import { deliver, enqueue, forgetIfGone, waiting, wasShared, withdraw } from "./outbox.js";
+import { retry } from "./retry.js";
 
-const FIRST_RETRY_MS = 2000;
-const SLOWEST_RETRY_MS = 60_000;
+const SHARED = "Shared.";
+const DELETED = "Deleted from the server.";
 
 const panel = byId("sharing");
 /** @type {Run | undefined} */
 let shown;
-/** @type {ReturnType<typeof setTimeout> | undefined} */
-let retry;
-let retryMs = FIRST_RETRY_MS;
+
+/** A figure or a verdict. Sizing, screening and a plan's first probes only lead up to one. @param {Run} run */
+const measuredAnything = ({ plan, results, probes }) =>
+  results.some(
+    ({ status, final, stage }) => status === "wrong" || (status === "ok" && (final || stage === "check")),
+  ) ||
+  (plan === "profile" && probes.some(({ value }) => value !== null));
 
 /** @param {Run} run @param {string} text @param {...Child} actions */
 function say(run, text, ...actions) {
@@ -26,19 +31,14 @@ function say(run, text, ...actions) {
 /** @param {string} id @param {string} text @param {string} [className] */
 const linkTo = (id, text, className = "") => el("a", { href: `/runs/${id}`, className }, text);
 
-/** @param {Run} run @param {string} text */
-const sayUnshared = (run, text) =>
-  say(
-    run,
-    text,
-    button("Share it publicly (CC0)", () => share(run)),
-  );
-
-/** @param {Run} run @param {boolean} stored whether the server is known to have it */
+/**
+ * No button takes the place of the one that was pressed, where one more click would publish the run again.
+ * @param {Run} run @param {boolean} stored whether the server is known to have it
+ */
 async function takeBack(run, stored) {
   try {
     await withdraw(run.id);
-    sayUnshared(run, stored ? "Deleted from the server." : "Not shared.");
+    say(run, stored ? DELETED : "Not shared.");
   } catch (thrown) {
     const text = stored ? "Not deleted" : "It will not be posted, but an earlier try may have arrived";
     say(
@@ -52,6 +52,7 @@ async function takeBack(run, stored) {
 /** @param {string} id */
 async function send(id) {
   const { state, reason } = await deliver(id);
+  if (state === "waiting") retry(id, () => waiting.get(id) && send(id));
   const run = shown;
   if (run?.id !== id) {
     const earlier = "An earlier run that you chose to share";
@@ -60,7 +61,7 @@ async function send(id) {
     if (state === "refused") byId("run-notes").append(notice("bad", `${earlier} was refused: ${reason}.`));
   } else if (state === "stored") {
     const remove = button("Delete it", () => takeBack(run, true), "danger");
-    say(run, "Shared.", linkTo(id, "See how it compares", "button primary"), remove);
+    say(run, SHARED, linkTo(id, "See how it compares", "button primary"), remove);
   } else if (state === "waiting") {
     const kept = waiting.lasts(id) ? "This browser keeps it and will" : "Keep this tab open, and it will";
     say(
@@ -73,38 +74,46 @@ async function send(id) {
   }
 }
 
-/** Posts whatever is waiting, and keeps trying until nothing is. Never while measuring. */
+/** Posts what earlier visits left waiting. Never while measuring. */
 export async function flush() {
   for (const id of waiting.keys()) {
-    if (document.body.dataset.state !== "running") await send(id);
+    if (document.body.dataset.state === "running") retry(id, () => send(id));
+    else await send(id);
   }
-  retryLater();
-}
-
-function retryLater() {
-  clearTimeout(retry);
-  const pending = waiting.keys().length > 0;
-  if (pending) retry = setTimeout(flush, retryMs);
-  retryMs = pending ? Math.min(2 * retryMs, SLOWEST_RETRY_MS) : FIRST_RETRY_MS;
 }
 
 /** @param {Run} run */
-async function share(run) {
+function share(run) {
   enqueue(run);
   say(run, "Sharing…");
-  await send(run.id);
-  retryLater();
+  return send(run.id);
+}
+
+/** It can also be deleted on its own page, in this tab or another. */
+function noticeDeletion() {
+  if (shown && panel.firstChild?.textContent === SHARED && !wasShared(shown.id)) say(shown, DELETED);
 }
 
 /** Resolves when the server has first answered, or failed to. @param {Run} run @param {boolean} agreed */
 export async function offerSharing(run, agreed) {
+  clearSharing();
   shown = run;
-  if (agreed) await share(run);
-  else if (wasShared(run.id)) await send(run.id);
-  else sayUnshared(run, "Not shared.");
+  if (!measuredAnything(run)) say(run, "Nothing was measured, so nothing is published.");
+  else if (agreed) await share(run);
+  else if (!wasShared(run.id))
+    say(
+      run,
+      "Not shared.",
+      button("Share it publicly (CC0)", () => share(run)),
+    );
+  else if (await forgetIfGone(run.id)) say(run, DELETED);
+  else await send(run.id);
 }
 
 export function clearSharing() {
   shown = undefined;
   fill(panel);
 }
+
+addEventListener("storage", noticeDeletion);
+addEventListener("pageshow", noticeDeletion);

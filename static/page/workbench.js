@@ -6,6 +6,7 @@ import { ask } from "./api.js";
 import { byId, control, el, fill, notice } from "./dom.js";
 import { fillFields, readFields } from "./form.js";
 import { API_NAMES, sentence } from "./format.js";
+import { retryAfter } from "./retry.js";
 import { showShader } from "./shader.js";
 
 /**
@@ -37,8 +38,9 @@ async function refresh() {
   if (!same(preset.value)) preset.value = Object.keys(presets).find(same) ?? "";
   const operation = { ...readFields(variant), shape: shape.value, precision: precision.value };
   const choice = { kernel: name, api, params, operation };
-  const works = await showShader(choice, byId("workbench-shader"), "The shader of your kernel");
-  if (works !== undefined) runner.disabled = !works;
+  await showShader(choice, byId("workbench-shader"), "The shader of your kernel", (works) => {
+    runner.disabled = !works;
+  });
 }
 
 /** @param {string} name @param {(number | string)[]} values */
@@ -77,7 +79,8 @@ async function load() {
     catalogue = await (await ask("/api/kernels")).json();
   } catch (thrown) {
     loading = undefined;
-    fill(byId("workbench-shader"), notice("bad", `The kernels did not load: ${messageOf(thrown)}.`));
+    const later = retryAfter(thrown, bench, loaded);
+    fill(byId("workbench-shader"), notice("bad", `The kernels did not load: ${messageOf(thrown)}.${later}`));
     return;
   }
   const groups = [...new Set(catalogue.map(({ api }) => api))].map((api) => {
@@ -102,14 +105,14 @@ export async function edit({ kernel, params, operation }) {
   if (!catalogue.some(({ name }) => name === kernel)) return;
   benchForm.reset();
   fillFields(variant, new URLSearchParams(operation));
-  variant.open = Object.keys(readFields(variant)).length > 0;
+  variant.open ||= Object.keys(readFields(variant)).length > 0;
   family.value = kernel;
   shape.value = operation.shape;
   family.focus({ preventScroll: true });
   await setFamily(params, operation.precision);
 }
 
-/** @param {(settings: Record<string, any>) => void} run */
+/** @param {(settings: Record<string, any>) => unknown} run */
 export function connectWorkbench(run) {
   bench.addEventListener("toggle", () => bench.open && loaded());
   family.addEventListener("change", () => setFamily());

@@ -166,3 +166,16 @@ def test_from_says_which_shapes_the_run_has(run_file):
     done = webgemm("shader", "--shape", "65", "--from", run_file)
     assert done.returncode == 2
     assert "it has 64x64x64 f32" in done.stderr
+
+
+def test_the_header_lists_every_tensor_and_encode_sends_the_rest_to_bind(use):
+    op = Operation(m=3, n=8, k=64, batch=2, bias=True, weights="q4", zero_points=True)
+    text = export_kernel(find_kernel("naive"), {}, op, "js")
+    header = text.partition("export ")[0]
+    assert "gemm.bind({ a, b, scales, zeroPoints, c, bias })" in header
+    assert "scales: input, 2 matrices of 8 x 2 f32, stored transposed, 128 bytes" in header
+    assert "encode" not in header
+    script = (
+        "try { gemm.encode(null, ...[1, 2, 3].map(() => buffer(4096))); } catch (e) { return e.message; }"
+    )
+    assert "use bind" in use(script, text)

@@ -133,6 +133,20 @@ def test_a_run_that_measured_nothing_says_why(page, server):
     audit(page)
 
 
+def test_unsupported_rows_with_one_reason_fold_into_one(page, server):
+    def unsupported(kernel, reason, **more):
+        return result(kernel, None, status="unsupported", reason=reason, stage="check", final=False, **more)
+
+    alike = [unsupported(f"mygemm-{n}", "needs subgroups", size=size) for n in range(1, 7) for size in (8, 9)]
+    show(page, server, [*alike, unsupported("tiled", "too large", size=8)], plan="check")
+    expect(page.locator("#results th[scope=row]")).to_have_text(
+        [
+            "mygemm-1, mygemm-2, mygemm-3 and 3 more 12 settings on 2 products · needs subgroups",
+            "tiled WebGPU · too large",
+        ]
+    )
+
+
 def test_the_screenshot_script_pictures_a_run_file(tmp_path):
     save_run(made_up([result("naive", 5)]), tmp_path / "run.json")
     command = [sys.executable, ROOT / "scripts" / "screenshot.py", "run.json", "--out", "shot.png"]
@@ -158,6 +172,13 @@ def test_a_run_that_cannot_be_drawn_is_still_done_and_downloads(page, server):
     run = measure(page, f"{server}/?{TINY}")
     expect(page.locator("#headline")).to_contain_text("could not be drawn: the server cannot be reached")
     assert json.loads(downloaded(page, "Download the run file")) == run
+    expect(page.get_by_role("button", name="Draw them again")).to_be_visible()
+
+    # Each card comes back by itself.
+    page.route("**/api/shader?*", lambda route: route.fulfill(status=503), times=1)
+    page.route("**/api/kernels", lambda route: route.abort(), times=1)
     page.unroute("**/api/views/**")
-    press(page, "Draw them again")
+    page.get_by_text("Try a kernel by hand").click()
     expect(page.locator("#verdict")).to_contain_text("GFLOPS")
+    expect(page.locator("#shader pre")).to_contain_text("naive")
+    expect(page.get_by_role("button", name="Run this kernel")).to_be_enabled()

@@ -3,26 +3,12 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.page.visiting import TINY, audit, ended, finished, measure, press, state, stored
+from tests.page.interrupting import start_and_hang
+from tests.page.visiting import TINY, audit, ended, finished, measure, press, published, state, stored
 from webgemm.peers.cache import FOLDER_SETTING
 from webgemm.web.measuring.peers import list_peers
 
-THREE_SHAPES = "shape=16&shape=24&shape=32&kernel=naive&precision=f32"
-# The second shape's kernel never finishes compiling, until `window.mended` is set.
-HANG_AT_24 = """{
-  const { createShaderModule, createComputePipelineAsync } = GPUDevice.prototype;
-  const culprits = new WeakSet();
-  GPUDevice.prototype.createShaderModule = function (descriptor) {
-    const module = createShaderModule.call(this, descriptor);
-    if (descriptor.code.includes("24 x 24 x 24") && !window.mended) culprits.add(module);
-    return module;
-  };
-  GPUDevice.prototype.createComputePipelineAsync = function (descriptor) {
-    if (!culprits.has(descriptor.compute.module)) return createComputePipelineAsync.call(this, descriptor);
-    document.documentElement.dataset.hung = "";
-    return new Promise(() => {});
-  };
-}"""
+NO_FEATURES = 'Object.defineProperty(GPUAdapter.prototype, "features", { get: () => new Set() });'
 NO_WEBGPU = "delete Navigator.prototype.gpu;"
 NO_WEBGL = "HTMLCanvasElement.prototype.getContext = () => null;"
 TIME_TO_STOP = """() => new Promise((resolve) => {
@@ -31,18 +17,6 @@ TIME_TO_STOP = """() => new Promise((resolve) => {
   setTimeout(resolve, 0, null);
   document.getElementById("stop").click();
 })"""
-
-
-def published(run):
-    return [(r["api"], r["m"]) for r in run["results"] if r["final"] and r["status"] == "ok"]
-
-
-def start_and_hang(page, server, share=True):
-    page.add_init_script(HANG_AT_24)
-    page.goto(f"{server}/?{THREE_SHAPES}")
-    page.get_by_label("Share this run").set_checked(share)
-    page.get_by_role("button", name="Start").dblclick()
-    page.wait_for_selector("html[data-hung]")
 
 
 def test_the_query_fills_the_form_and_autorun_does_not_share(page, server):
@@ -104,7 +78,7 @@ def test_with_neither_api_the_page_says_so(page, server):
     [
         ("shape=<b>big</b>", "Shape '<b>big</b>' is not MxNxK"),
         ("kernel=tiles", "did you mean tiled?"),
-        ("budget=-1", "greater than 0"),
+        ("budget=-1", "Budget must be greater than 0, not '-1'."),
     ],
 )
 def test_bad_options_fail_with_their_cause(page, server, query, cause):
@@ -112,6 +86,56 @@ def test_bad_options_fail_with_their_cause(page, server, query, cause):
     assert ended(page) == "failed"
     expect(page.get_by_role("alert")).to_contain_text(cause)
     expect(page.get_by_role("button", name="Start")).to_be_focused()
+
+
+@pytest.mark.parametrize(
+    ("query", "cause"),
+    [
+        ("precision=f16acc", "No kernel can run f16acc here: it needs the feature shader-f16."),
+        ("precision=f16acc&kernel=webgl-classic", "webgl-classic has no f16acc form"),
+    ],
+)
+def test_what_no_kernel_can_run_is_refused_before_the_start(page, server, query, cause):
+    plans = []
+    page.on("request", lambda request: request.url.endswith("/api/plan") and plans.append(request))
+    page.add_init_script(NO_FEATURES)
+    page.goto(f"{server}/?plan=tune&{query}")
+    press(page, "Start")
+    assert (ended(page), plans) == ("failed", [])
+    expect(page.get_by_role("alert")).to_contain_text(cause)
+    expect(page.locator("#outcome")).to_be_hidden()
+
+
+def test_the_time_promised_follows_the_form(page, server):
+    page.goto(f"{server}/?plan=tune&budget=300")
+    expect(page.locator(".lede")).to_contain_text("about 5 minutes")
+    page.get_by_label("Budget").fill("45")
+    expect(page.locator("#options > summary")).to_contain_text("about 45 seconds")
+    assert "30 seconds" not in page.inner_text("main")
+
+
+def test_the_bar_moves_between_the_planner_s_replies(page, server):
+    replies = []
+    page.on("request", lambda request: request.url.endswith("/api/plan") and replies.append(request))
+    page.goto(f"{server}/?plan=tune&shape=16&kernel=tiled&budget=3")
+    page.evaluate("""() => { window.shares = []; const bar = document.getElementById("progress-bar");
+      new MutationObserver(() => shares.push(bar.value)).observe(bar, { attributes: true }); }""")
+    press(page, "Start")
+    finished(page)
+    shares = page.evaluate("shares")
+    assert shares == sorted(shares) and shares[-1] < 1
+    assert len(set(shares)) > len(replies)
+
+
+def test_a_second_enter_does_not_stop_the_run(page, server):
+    page.goto(f"{server}/?{TINY}")
+    expect(page.locator("#start")).to_be_enabled()
+    page.focus("#start")
+    page.keyboard.press("Enter")
+    page.keyboard.press("Enter")
+    page.keyboard.press("Shift+Tab")
+    expect(page.locator("#stop")).to_be_focused()
+    assert published(finished(page)) == [("webgpu", 16)]
 
 
 def test_stop_works_at_once_and_keeps_what_was_measured(page, server):
@@ -130,42 +154,6 @@ def test_stop_works_at_once_and_keeps_what_was_measured(page, server):
     run = finished(page)
     assert [m for _, m in published(run)] == [16, 24, 32]
     assert {r["status"] for r in run["results"]} == {"ok"}
-
-
-def test_a_stopped_run_stays_stopped_after_a_reload(page, server):
-    start_and_hang(page, server)
-    press(page, "Stop")
-    page.reload()
-    expect(page.get_by_role("button", name="Start")).to_be_enabled()
-    assert state(page) == "idle"
-
-
-def test_a_reload_carries_on_past_the_culprit(page, server):
-    start_and_hang(page, server, share=False)
-    before = page.evaluate("Object.values(sessionStorage).join()")
-    page.reload()
-    run = finished(page)
-    assert [m for _, m in published(run)] == [16, 32]
-    assert [(r["m"], r["status"]) for r in run["results"] if r["status"] != "ok"] == [(24, "device-lost")]
-    assert run["id"] in before
-    first = next(r for r in run["results"] if r["final"])
-    assert ",".join(map(str, first["samples_ms"])) in before, "finished trials are kept, not timed again"
-    expect(page.locator("#run-notes")).to_contain_text("Carrying on")
-    assert stored(server, run) is None
-
-
-def test_a_run_that_loses_its_planner_can_carry_on(page, server):
-    def refuse_after_a_result(route):
-        return route.fulfill(status=404) if route.request.post_data_json["history"] else route.fallback()
-
-    page.route("**/api/plan", refuse_after_a_result)
-    page.goto(f"{server}/?{TINY}&autorun=1")
-    assert ended(page) == "failed"
-    expect(page.locator("#results")).to_contain_text("screening")
-    page.unroute("**/api/plan")
-    press(page, "Carry on")
-    assert published(finished(page)) == [("webgpu", 16)]
-    expect(page.locator("#failure")).to_be_hidden()
 
 
 def test_the_tick_for_rivals_follows_the_server_and_reaches_the_plan(page, server, monkeypatch, tmp_path):

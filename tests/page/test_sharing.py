@@ -3,6 +3,7 @@
 import json
 import re
 
+import httpx
 import pytest
 from playwright.sync_api import expect
 
@@ -29,7 +30,7 @@ def test_from_opening_the_page_to_the_stored_run(page, server):
     page.get_by_role("textbox", name="Shape").fill("48×32×40")
     page.get_by_label("Budget").fill("2,5")
     page.keyboard.press("Enter")
-    expect(page.get_by_role("button", name="Stop")).to_be_focused()
+    expect(page.locator("#progress")).to_be_focused()
     expect(page.locator("#verdict")).to_contain_text("Fastest so far")
     expect(page.locator("#results")).to_contain_text("naive")
     file = finished(page)
@@ -82,13 +83,81 @@ def test_unticked_nothing_is_posted_until_asked(page, server):
     page.get_by_label("Share this run").uncheck()
     press(page, "Start")
     run = finished(page)
-    assert (posts, stored(server, run), page.evaluate("localStorage.length")) == ([], None, 0)
+    assert (posts, stored(server, run)) == ([], None)
+    assert page.evaluate("Object.keys(localStorage)") == ["webgemm.choice.share"]
 
     press(page, "Share it publicly (CC0)")
     expect(page.get_by_role("link", name="See how it compares")).to_be_visible()
     assert stored(server, run)
     token = page.evaluate("id => localStorage['webgemm.token.' + id]", run["id"])
     assert [post.headers["authorization"] for post in posts] == [f"Bearer {token}"]
+
+
+def test_the_choice_not_to_share_is_remembered_and_autorun_makes_no_choice(page, server):
+    def ticked_on_coming_back():
+        later = page.context.new_page()
+        later.goto(server)
+        expect(later.locator("#start")).to_be_enabled()
+        ticked = later.is_checked("#share")
+        later.close()
+        return ticked
+
+    page.goto(f"{server}/?autorun=1&shape=none")
+    expect(page.locator("#share")).not_to_be_checked()
+    assert ticked_on_coming_back()
+    page.check("#share")
+    page.uncheck("#share")
+    assert not ticked_on_coming_back()
+    page.check("#share")
+    assert ticked_on_coming_back()
+
+
+def test_a_deleted_run_stays_deleted_and_is_not_called_shared(page, server):
+    run = measure(page, f"{server}/?{TINY}")
+    posts, sharing = posts_of(page), page.locator("#sharing")
+    box = page.get_by_role("button", name="Delete it").bounding_box()
+    page.mouse.move(box["x"] + 5, box["y"] + 5)
+    for count in (1, 2):
+        page.mouse.down(click_count=count)
+        page.mouse.up(click_count=count)
+        expect(sharing).to_have_text("Deleted from the server.")
+    page.reload()
+    expect(sharing).to_contain_text("Not shared.")
+    assert (posts, stored(server, run)) == ([], None)
+
+    # On its own page, in another tab.
+    press(page, "Share it publicly (CC0)")
+    expect(sharing).to_contain_text("Shared.")
+    other = page.context.new_page()
+    other.goto(f"{server}/runs/{run['id']}")
+    other.locator("#delete-run").evaluate("(form) => form.requestSubmit()")
+    expect(sharing).to_have_text("Deleted from the server.")
+    other.close()
+
+    # With its token, from another machine.
+    page.reload()
+    press(page, "Share it publicly (CC0)")
+    expect(sharing).to_contain_text("Shared.")
+    httpx.delete(
+        f"{server}/api/runs/{run['id']}", headers={"authorization": posts[-1].headers["authorization"]}
+    )
+    page.reload()
+    expect(sharing).to_have_text("Deleted from the server.")
+    assert stored(server, run) is None
+
+
+def test_a_run_that_measured_nothing_is_not_shared_and_gives_its_cause(page, server):
+    page.add_init_script("""const { createShaderModule } = GPUDevice.prototype;
+      GPUDevice.prototype.createShaderModule = function ({ code, ...rest }) {
+        return createShaderModule.call(this, { ...rest, code: code.includes("naive") ? "planted" : code });
+      };""")
+    posts = posts_of(page)
+    run = measure(page, f"{server}/?{TINY}")
+    [reason] = {result["reason"] for result in run["results"]}
+    expect(page.locator("#verdict")).to_contain_text("Nothing could be measured")
+    expect(page.locator("#verdict-detail")).to_have_text(f"naive: {reason}")
+    expect(page.locator("#sharing")).to_have_text("Nothing was measured, so nothing is published.")
+    assert (posts, stored(server, run)) == ([], None)
 
 
 def test_a_run_waits_out_a_server_that_is_down_and_is_posted_once(page, server):
@@ -133,10 +202,11 @@ def test_a_refusal_is_shown_and_not_retried(page, server):
 
 
 def test_a_browser_that_refuses_storage_still_shares_and_deletes(page, server):
-    page.add_init_script("""for (const area of ["localStorage", "sessionStorage"])
+    page.add_init_script("""for (const area of ["localStorage", "sessionStorage", "indexedDB"])
       Object.defineProperty(window, area, { get() { throw new DOMException("no", "SecurityError"); } })""")
     run = measure(page, f"{server}/?{TINY}")
     expect(page.locator("#sharing")).to_contain_text("Shared")
+    expect(page.locator("#history")).to_contain_text("will not keep it")
     assert stored(server, run)
     press(page, "Delete it")
     expect(page.locator("#sharing")).to_contain_text("Deleted")

@@ -57,6 +57,19 @@ def test_a_new_field_of_a_product_reaches_the_form_and_the_plan(page, server, mo
     assert asked.value.post_data_json["settings"] == unset | given
 
 
+def test_a_webgl2_kernel_downloads_as_a_module_and_the_form_has_the_whole_operation(page, server):
+    page.goto(server)
+    page.get_by_text("Try a kernel by hand").click()
+    bench, shader = page.locator("#workbench"), page.locator("#workbench-shader")
+    expect(bench.locator("[name]:visible")).to_have_count(len(Variant.model_fields))
+    bench.get_by_label("Family").select_option("webgl-classic")
+    bench.get_by_label("Transpose A").check()
+    expect(shader).to_contain_text("trans-a")
+    assert "export function createGemm(gl)" in downloaded(page, "Download JS module")
+    bench.get_by_label("weights").select_option("q4")
+    expect(shader.get_by_role("alert")).to_have_text("webgl-classic does not implement weights")
+
+
 def test_editing_a_result_keeps_its_whole_product(page, server):
     measure(page, f"{server}/?{TINY}&alpha=2&trans_b=1")
     press(page, "Edit its parameters")

@@ -56,6 +56,10 @@ def measure(page, url):
     return finished(page)
 
 
+def published(run):
+    return [(r["api"], r["m"]) for r in run["results"] if r["final"] and r["status"] == "ok"]
+
+
 def stored(server, run):
     """The server's copy of a run, if it has one."""
     reply = httpx.get(f"{server}/api/runs/{run['id']}")

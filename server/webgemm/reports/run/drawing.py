@@ -15,7 +15,7 @@ from webgemm.reports import charts
 from webgemm.reports.devices import device_lines
 from webgemm.reports.run.standings import Product, fastest_first, grouped, tied
 from webgemm.reports.run.summary import detail_tables
-from webgemm.reports.run.view import RunView
+from webgemm.reports.run.view import RunView, listed
 from webgemm.reports.shaders import shader_link, shader_source
 from webgemm.reports.templates import html_templates
 from webgemm.reports.views import views
@@ -81,7 +81,22 @@ def _choice(result: Result) -> str:
     )
 
 
+def _folds(results: Sequence[Result]) -> dict[str | None, list[Result]]:
+    """The results that are unsupported for one reason, by that reason, wherever there are several."""
+    groups = grouped((r for r in results if r.status == "unsupported"), lambda result: result.reason)
+    return {reason: group for reason, group in groups.items() if len(group) > 1}
+
+
+def _folded(results: Sequence[Result]) -> list[Result]:
+    """The first of each fold stands for the rest."""
+    hidden = {id(result) for group in _folds(results).values() for result in group[1:]}
+    return [result for result in results if id(result) not in hidden]
+
+
 _TEMPLATES = html_templates(
+    folds=_folds,
+    folded=_folded,
+    listed=listed,
     speed_bar=speed_bar,
     search_strip=_search_strip,
     plots=_plots,

@@ -61,7 +61,7 @@ def _csv(run: Run) -> str:
 
     params = list(dict.fromkeys(name for result in run.results for name in result.params))
     devices = {api: device_name(run.environment, api) for api in API_NAMES}
-    columns = (*_CSV_FIELDS, *FORMAT_2_FIELDS * (run.format > 1))
+    columns = (*_CSV_FIELDS, *(*FORMAT_2_FIELDS, "weight_copies") * (run.format > 1))
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\r\n")
     writer.writerow(["run_id", "gpu", *columns, "samples_ms", *(f"param_{name}" for name in params)])

@@ -64,6 +64,18 @@ class Product:
         return next((result for result in self.others if result.api != "native"), None)
 
     @cached_property
+    def built_in(self) -> Result | None:
+        """The fastest of webgemm's kernels, which a user's own is set against."""
+        return next((result for result in self.ours if result.final and not result.own), None)
+
+    def share(self, result: Result) -> str:
+        """How much of that speed a user's own kernel reaches."""
+        if not (result.own and result.gflops and self.built_in and self.built_in.gflops):
+            return ""
+        share = 100 * result.gflops / self.built_in.gflops
+        return f"{share:,.0f}%" if share >= 10 else f"{share:.2g}%"
+
+    @cached_property
     def _by_api(self) -> dict[str, list[Result]]:
         return grouped(self.ours, lambda result: result.api)
 

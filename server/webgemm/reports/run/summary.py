@@ -73,23 +73,29 @@ def _finals(view: RunView, product: Product) -> Table:
     rows, notes = [], []
     for name, result in zip(numbered_names(field), field, strict=True):
         apart, rival = spread(result), view.rival_of(result, product) if result.ours else None
+        # PyTorch's int4 product takes only bf16, and so brings an allowance of its own.
+        precision = "bf16" if result.api == "native" and result.error_allowed else result.precision
         rows.append(
             [
-                name if result.precision == op.precision else f"{name} ({result.precision})",
+                name if precision == op.precision else f"{name} ({precision})",
                 API_NAMES.get(result.api) or str(result.params.get("device", "")),
                 speed(result).value,
                 speed(result).interval,
+                *view.weight_rate(result),
                 figure(result.median_ms),
                 figure(result.kernel_only_ms) if result.kernel_only_ms else "",
                 "" if apart is None else f"{apart:.2%}",
                 "" if result.error is None else error_text(result.error),
                 *(ratio(result, other) if other else "" for other in (baseline, product.native, rival)),
+                product.share(result),
             ]
         )
         if product.ours and result is product.ours[0]:
             notes = _winner_notes(view.run, result, name)
     gains = (f"× {baseline.kernel if baseline else ''}", "Of native", "× rival")
-    numeric = ("GFLOPS", "95% interval", "ms", "Kernel-only ms", "Spread", "Error", *gains)
+    share = f"Share of {product.built_in.kernel if product.built_in else ''}"
+    speeds = ("GFLOPS", "95% interval", "Weights, GB/s", "Of bandwidth")
+    numeric = (*speeds, "ms", "Kernel-only ms", "Spread", "Error", *gains, share)
     return Table(str(op), ("Kernel", "API", *numeric), rows, numeric, notes).without_empty_columns()
 
 
@@ -154,8 +160,8 @@ def detail_tables(view: RunView) -> list[Table]:
 def summarise(run: Run) -> list[Table]:
     view = RunView(run)
     further = [(each, each.tables(run)) for each in views()]
-    # A view that shows every figure still says nothing of PyTorch or of repeats.
-    more = any(product.native or _repeated(product) for product in view.products)
+    # A view that shows every figure still says nothing of PyTorch, of repeats or of a user's own kernel.
+    more = view.has_own or any(product.native or _repeated(product) for product in view.products)
     replaced = not more and any(each.replaces_figures and tables for each, tables in further)
     results = [*(_finals(view, product) for product in view.products if not replaced), _checks(view)]
     return [

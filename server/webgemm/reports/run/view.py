@@ -1,11 +1,24 @@
 """What a run says, worked out once. The pages, the offline report and the terminal only draw it."""
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 from webgemm.model import Result, Run
-from webgemm.reports.run.standings import Product, baseline_of, contest_of, drift_of, matches, products, tied
+from webgemm.reports.profile.readings import Readings
+from webgemm.reports.run.repeats import setting_key
+from webgemm.reports.run.standings import (
+    Product,
+    baseline_of,
+    contest_of,
+    drift_of,
+    fastest_first,
+    matches,
+    products,
+    tied,
+)
 from webgemm.reports.wording import (
     api_name,
     counted,
@@ -24,6 +37,14 @@ Phase = Literal["live", "stopped", "finished"]
 
 # Screening is good to a few percent, so less than this may be noise.
 _NOTABLE_DRIFT = 0.1
+_MOST_NAMES = 3
+
+
+def listed(names: Iterable[str]) -> str:
+    """Each name once, and only the first few of many."""
+    each = list(dict.fromkeys(names))
+    more = len(each) - _MOST_NAMES
+    return ", ".join(each) if more <= 1 else f"{', '.join(each[:_MOST_NAMES])} and {more:,} more"
 
 
 class Fact(NamedTuple):
@@ -47,12 +68,19 @@ class Headline:
     details: Sequence[str] = ()
     facts: Sequence[Fact] = ()
 
+    @property
+    def summary(self) -> str:
+        """The run in one line, for a list of runs."""
+        subject = self.details[:1] if self.facts else ()
+        return " · ".join([f"{self.figure} {self.unit}".strip(), *subject])
+
 
 class RunView:
     def __init__(self, run: Run, phase: Phase | None = None) -> None:
         self.run = run
         self.phase = phase or ("stopped" if run.unfinished else "finished")
         self.products = products(run.results, finished=self.phase == "finished")
+        self.has_own = any(result.own for result in run.results)
         self.matches = matches(run.results)
         self.checks = [result for result in run.results if result.stage == "check"]
         failed = [result for result in run.results if result.ours and result.status != "ok"]
@@ -71,6 +99,17 @@ class RunView:
         """The fastest rival on either API. Only a result that was timed beside rivals shares their clock."""
         match = self.matches.get(contest_of(result))
         return (product.rival or match.rival) if match and match.rival else None
+
+    @cached_property
+    def _bandwidth(self) -> float | None:
+        return Readings(self.run.probes).value("memory-bandwidth")
+
+    def weight_rate(self, result: Result) -> tuple[str, str]:
+        """Quantised weights in GB/s, and as a share of the measured bandwidth. Each is empty if unknown."""
+        if not (result.operation.quantised and result.median_ms):
+            return "", ""
+        rate = result.operation.weight_bytes / (result.median_ms * 1e6)
+        return figure(rate), f"{rate / self._bandwidth:.0%}" if self._bandwidth else ""
 
     def digits(self, gflops: float) -> str:
         """A figure that was taken from this run, as the run's tables write it."""
@@ -109,6 +148,13 @@ class RunView:
             yield Fact("Against the best rival", f"{ratio(winner, rival)}×", kernel_name(rival))
         if native := product.native:
             yield Fact("Against native", f"{ratio(winner, native)}×", f"at {speed(native).value} GFLOPS")
+        if (own := next(filter(product.share, product.ours), None)) and product.built_in:
+            yield Fact(f"Share of {product.built_in.kernel}", product.share(own), f"reached by {own.kernel}")
+        rate, share = self.weight_rate(winner)
+        if rate:
+            copies = winner.weight_copies and f"copies in turn: {winner.weight_copies}"
+            remarks = [share and f"{share} of the measured bandwidth", copies or ""]
+            yield Fact("Weights", f"{rate} GB/s", "; ".join(filter(None, remarks)))
         yield Fact("Error", error_text(winner.error), "relative to float64")
         clock = "by GPU timestamps" if winner.timer == "timestamp" else "by the wall clock"
         if winner.kernel_only_ms:
@@ -124,7 +170,9 @@ class RunView:
         if checks := [result.status for result in self.checks if result.status != "unsupported"]:
             how = "Each was checked exactly, element by element, then for accuracy. Nothing was timed."
             return Headline(title, f"{checks.count('ok')} of {len(checks)}", "kernels right", [how])
-        if (measured := sum(probe.value is not None for probe in probes)) and not results:
+        # Other plans' probes only lead up to their trials.
+        probing = self.run.plan == "profile" or self.phase != "finished"
+        if (measured := sum(probe.value is not None for probe in probes)) and probing and not results:
             peaks = (p for p in probes if p.name == "fma-peak" and p.params.get("precision") != "f16")
             if not (peak := next(peaks, None)) or not peak.value:
                 return Headline(title, counted(measured, "probe"), "measured", [f"Plan {self.run.plan}."])
@@ -141,15 +189,43 @@ class RunView:
             return Headline(title, words, details=[f"{counted(len(results), 'trial')} done."])
         if self.products:
             return Headline(title, "Only rivals were timed")
-        reasons = filter(None, [*(result.reason for result in results), *(probe.reason for probe in probes)])
-        why = ["No kernel fits these options in this browser.", *reasons][-1]
-        return Headline(title, "Nothing could be measured", details=[why])
+        return Headline(title, "Nothing could be measured", details=[self._cause()])
+
+    def _cause(self) -> str:
+        """What stopped the trials that came furthest, most often."""
+        failed = [result for result in self.run.results if result.reason and result.stage != "sizing"]
+        tried = [result for result in failed if result.status != "unsupported"]
+        trials = [result for result in tried if result.final] or tried or failed
+        probes = self.run.probes if self.run.plan == "profile" else []
+        reasons = Counter(each.reason for each in trials or probes if each.reason)
+        if not reasons:
+            return " ".join(
+                ["No kernel fits these options in this browser.", *self.run.environment.missing.values()]
+            )
+        [(reason, _)] = reasons.most_common(1)
+        names = [kernel_name(result) for result in trials if result.reason == reason]
+        return f"{listed(names)}: {reason}" if names else reason
+
+    def _losses(self) -> Iterator[Notice]:
+        """Trials that went down with the browser or the GPU. A finalist may have been the true winner."""
+        if not (lost := [r for r in self.run.results if r.ours and r.status == "device-lost"]):
+            return
+        screened = {(r.part, setting_key(r)): r for r in self.run.results if r.gflops and not r.final}
+        earlier = (screened.get((r.part, setting_key(r))) for r in lost if r.final)
+        text = f"{listed(map(kernel_name, lost))}: {lost[0].reason or 'the GPU was lost'}."
+        for best in fastest_first(filter(None, earlier))[:1]:
+            text += (
+                f" {kernel_name(best)} had reached the finals at {times(best.shape)}, screening at "
+                f"{speed(best).value} GFLOPS, so this GPU may be faster than the figure shown."
+            )
+        yield Notice("warn", f"This run lost {counted(len(lost), 'setting')} to a crash.", text)
 
     @property
     def notices(self) -> Iterator[Notice]:
         if wrong := self.wrong:
             lead = f"{counted(len(wrong), 'setting')} gave a wrong answer on this GPU."
             yield Notice("bad", lead, f"The first was {kernel_name(wrong[0])}: {wrong[0].reason}.")
+        yield from self._losses()
         if (drift := self.drift) and abs(drift.change) > _NOTABLE_DRIFT:
             lead = f"The same kernel ran {drift.size} {'slower' if drift.change < 0 else 'faster'} later on."
             cause = "Heat, power saving or other work can do that, so another run may give another figure."

@@ -1,0 +1,42 @@
+/** Asks the server how long a run would take on this device, and whether anything could run. */
+/** @import { Environment } from "../engine/types.js" */
+import { ask } from "./api.js";
+import { form, readFields } from "./form.js";
+import { retryAfter } from "./retry.js";
+
+/** @typedef {{ seconds: number, promise: string, refusal: string | null }} Forecast */
+
+const TYPING_MS = 250;
+
+/** @param {Record<string, any>} settings @param {Environment} environment @returns {Promise<Forecast>} */
+export async function forecast(settings, environment) {
+  const response = await ask("/api/forecast", {
+    method: "POST",
+    json: JSON.stringify({ settings, environment }),
+  });
+  return response.json();
+}
+
+/** Keeps the time that the page promises true to the form. @param {Environment} environment */
+export function keepPromise(environment) {
+  /** @type {ReturnType<typeof setTimeout> | undefined} */
+  let typing;
+  let asked = 0;
+
+  async function update() {
+    if (document.body.dataset.state === "running") return void retryAfter(null, form, update);
+    const turn = ++asked;
+    const text = await forecast(readFields(form), environment).then(
+      ({ promise, refusal }) => (refusal ? "" : promise),
+      (thrown) => void retryAfter(thrown, form, update),
+    );
+    if (turn !== asked) return;
+    for (const place of document.querySelectorAll("[data-promise]")) place.textContent = text ?? "";
+  }
+
+  form.addEventListener("input", () => {
+    clearTimeout(typing);
+    typing = setTimeout(update, TYPING_MS);
+  });
+  update();
+}
