@@ -150,11 +150,14 @@ async function run(wanted, note) {
   try {
     kept = typeof wanted === "string" ? await untilStopped(KeptRun.find(wanted), signal) : new KeptRun();
     if (!kept) throw new Error("this browser no longer has the run, so it can only be started again");
+    // Another tab may have finished it, and its owner has then had their say on sharing.
+    const settled = kept.listing?.finished;
     await untilStopped(
       measure(kept, typeof wanted === "string" ? kept.run.settings : wanted, live, signal),
       signal,
     );
-    await finish(kept.run, consent?.checked, kept);
+    tab.remove("running");
+    await finish(kept.run, consent?.checked && !settled, kept);
     document.getElementById("verdict")?.focus({ preventScroll: true });
     byId("headline").scrollIntoView({ block: "nearest" });
     announce("Finished.");

@@ -15,6 +15,8 @@ from webgemm.plans.stages.trials import Context, kernel_trial
 
 # Where the size is yet to be chosen, this is tried besides the smallest.
 _ORDINARY = Shape.cube(256)
+# Past this many settings the run itself finds out, so that a reply stays quick.
+_MOST_TRIED = 1500
 
 
 def opening_context(settings: RunSettings, environment: Environment, catalogue: Catalogue) -> Context:
@@ -47,11 +49,11 @@ def _operations(settings: RunSettings, precisions: Sequence[Precision]) -> Itera
 def _obstacle(ctx: Context, precisions: Sequence[Precision]) -> str | None:
     """What stops the most kernels on the first of these products, if nothing can run on any of them."""
     reasons: dict[Operation, dict[str, str]] = {}
-    for op in _operations(ctx.settings, precisions):
-        for candidate in _candidates(ctx, op):
-            if (reason := kernel_trial(ctx, candidate, op).result.reason) is None:
-                return None
-            reasons.setdefault(op, {}).setdefault(candidate.kernel, reason)
+    trials = ((op, each) for op in _operations(ctx.settings, precisions) for each in _candidates(ctx, op))
+    for tried, (op, candidate) in enumerate(trials):
+        if tried == _MOST_TRIED or (reason := kernel_trial(ctx, candidate, op).result.reason) is None:
+            return None
+        reasons.setdefault(op, {}).setdefault(candidate.kernel, reason)
     if not reasons:
         return "none is written for it"
     return Counter(next(iter(reasons.values())).values()).most_common(1)[0][0]
