@@ -121,7 +121,7 @@ def test_merging_wants_every_shard_from_one_kind_of_gpu():
         ("sweep given", GRID.replace("shapes = [8]", ""), "needs a shape"),
         ("sweep given", "grid = 3", "a table for each kernel"),
         ("compare given given", RUN[:-40], "cut off"),
-        ("export given", RUN.replace('"format": 1', '"format": 2'), "newer"),
+        ("export given", RUN.replace('"format": 1', '"format": 3'), "newer"),
         ("export given --format bench", RUN, "did you mean bencher?"),
         ("report given", "[]", "not a run file"),
     ],

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 from typer.testing import CliRunner
 
@@ -84,3 +86,70 @@ def test_options_outrank_the_line():
 def test_a_bad_line_names_its_fault(arguments, cause):
     with pytest.raises(InputError, match=cause):
         shader(*arguments)
+
+
+ONE_LINE = WINNER.replace("\n", " ")
+SLOWER = ONE_LINE.replace("KREG=4", "KREG=8")
+ROW = "|   17 |   288 |    1   64   32    1   16    4   16    4    1    4    4    0    0    0    0    4 |"
+MATCH = "   \x1b[32mOK\x1b[0m    412 ms |      6.20 ms |  346.2 |     \x1b[32mresults match\x1b[0m |"
+
+
+def summary(ms, line):
+    return (
+        f"\n* Got average result of 21.50 ms: 99.8 GFLOPS\n* Found best result {ms} ms: 346.2 GFLOPS\n"
+        f"* Best parameters: {line}\n\n* Writing a total of 288 results to 'clblast_xgemm_11_32.json'\n"
+        "* Completed tuning process\n"
+    )
+
+
+def tuning_file(**head):
+    results = [
+        {
+            "kernel": "Xgemm",
+            "time": ms,
+            "parameters": {k: int(v) for k, v in (p.split("=") for p in line.split())},
+        }
+        for ms, line in ((7.5, SLOWER), (6.2, ONE_LINE))
+    ]
+    return json.dumps({"kernel_family": "xgemm_11", "precision": "32", **head, "results": results}, indent=2)
+
+
+@pytest.mark.parametrize(
+    "output",
+    [
+        summary("6.20", ONE_LINE),
+        summary("6.20", WINNER).replace("\n", "\r\n"),
+        summary("6.20", ONE_LINE).replace("\n", " "),
+        f"{ROW}{MATCH}\n" + summary("7.50", SLOWER) + summary("6.20", ONE_LINE) + summary("10.0", SLOWER),
+        ROW,
+        ROW + MATCH,
+        f"{ROW.replace('4 |', '8 |')}{MATCH.replace('346.2', '99.0')}\n{ROW}{MATCH}",
+        "* Parameters explored: KREG GEMMK MDIMC \n|    1 |   288 |    4    1   16 |" + MATCH,
+        tuning_file(best_kernel="Xgemm", best_parameters=ONE_LINE),
+        tuning_file(best_kernel="Xgemm", best_parameters=ONE_LINE)[:400],
+        tuning_file(),
+    ],
+)
+def test_the_tuners_own_output_is_read(output):
+    assert shader("-", stdin=output) == shader("clblast-2d", "--preset", "uhd-630")
+
+
+def test_the_tuners_file_can_be_named(tmp_path):
+    (tmp_path / "clblast_xgemm_11_32.json").write_text(tuning_file())
+    assert shader(str(tmp_path / "clblast_xgemm_11_32.json")) == shader(WINNER)
+
+
+@pytest.mark.parametrize(
+    ("output", "cause"),
+    [
+        ("* Found best result 6.20 ms: 346.2 GFLOPS", "give the line .. Best parameters"),
+        (summary("1.0", "WGS=64 WPT=1"), "xgemm tuner"),
+        (ROW[:50], "has 16 parameters, and this has 7"),
+        (f"{ROW}  compilation error:   -11 | <-- skipping", "skipped this setting"),
+        (tuning_file(best_kernel="XgemmDirectTN"), "tunes CLBlast's 'XgemmDirectTN'"),
+        (tuning_file()[:90], "cut off"),
+    ],
+)
+def test_output_with_no_setting_says_what_is_missing(output, cause):
+    with pytest.raises(InputError, match=cause):
+        shader("-", stdin=output)

@@ -1,9 +1,11 @@
-"""Reads a setting as CLBlast's tuner prints it.
+"""Reads a setting as CLBlast's tuner prints it: its last lines, a row of its table, or its JSON file.
 
 CLBlast's M is the side of C that is adjacent in memory. In a row-major C that is N, so its M is our N and
 its A is our B.
 """
 
+import json
+import math
 import re
 import unicodedata
 from collections.abc import Mapping, Sequence
@@ -33,7 +35,20 @@ _FIXED_OF_FORM = ({"KREG": 1}, {"KWG": 1, "KWI": 1, "SA": 0, "SB": 0, "STRM": 0,
 _PRECISIONS: dict[int, Precision] = {32: "f32", 16: "f16acc"}
 _NAMES = ("GEMMK", "PRECISION", "KREG", *NAMES_OF_FORM[0])
 
-_HEADING = re.compile(r'^[\s*"]*best[ _]parameters"?\s*:', re.IGNORECASE)
+# The columns of the tuner's table. Releases with no second form lack the first and the last.
+_COLUMNS = "GEMMK MWG NWG KWG MDIMC NDIMC MDIMA NDIMB KWI VWM VWN STRM STRN SA SB KREG"
+_COLUMNS_BY_COUNT = {len(names): names for names in (_COLUMNS.split(), _COLUMNS.split()[1:-1])}
+
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+_HEADING = re.compile(r'best[ _]parameters"?\s*:', re.IGNORECASE)
+_SUMMARY = re.compile(r"found best result ([0-9]+\.?[0-9]*) ms", re.IGNORECASE)
+_NEXT_REMARK = re.compile(r"(?:^|\s)\* |\n\s*\n|\b(?:Writing a total|Completed tuning)")
+_EXPLORED = re.compile(r"parameters explored:((?:[ \t]+\w+)+)", re.IGNORECASE)
+_ROW = re.compile(r"\b[0-9]+ *\| *[0-9]+ *\|((?: +[0-9]{1,9})+) *(?:\||$)(.*)", re.MULTILINE)
+_RATE = re.compile(r"\b([0-9]+(?:\.[0-9]+)?) *\| *results match")
+_REMARKS = re.compile(
+    r'(found best|got average) result|completed tuning|"(kernel_family|clblast_device)', re.IGNORECASE
+)
 _ASSIGNMENT = re.compile(r'(?:-D)?([A-Za-z_]+)"?\s*[=:]\s*([0-9]{1,9})(?![0-9A-Za-z]|\.[0-9])')
 _PUNCTUATION = re.compile(r"""[\s\\,;.{}"'`\u200b\ufeff]+""")
 _TELLTALE = re.compile(rf'(?:\b|-D)({"|".join(_NAMES)})"?\s*[=:]', re.IGNORECASE)
@@ -56,11 +71,80 @@ class ClblastSetting:
 
 
 def is_clblast_line(text: str) -> bool:
-    return _TELLTALE.search(unicodedata.normalize("NFKC", text)) is not None
+    plain = _plain(text)
+    return any(pattern.search(plain) for pattern in (_TELLTALE, _HEADING, _ROW, _REMARKS, _EXPLORED))
+
+
+def _plain(text: str) -> str:
+    return _COLOUR.sub("", unicodedata.normalize("NFKC", text)).replace("\r", "").replace("\t", " ")
+
+
+def _from_json(text: str) -> str:
+    try:
+        document = json.loads(text[text.index("{") :])
+        if (tuned := document.get("best_kernel", "Xgemm")) != "Xgemm":
+            raise InputError(f"this file tunes CLBlast's {quoted(tuned)}; give a clblast_xgemm_N_32.json")
+        if "best_parameters" in document:
+            return str(document["best_parameters"])
+        return json.dumps(min(document["results"], key=lambda result: result["time"])["parameters"])
+    except InputError:
+        raise
+    except (ValueError, KeyError, TypeError, RecursionError):
+        # The best parameters come first, so the head of a file is enough.
+        if found := re.search(r'"best_parameters"\s*:\s*"([^"]*)"', text):
+            return found[1]
+        raise InputError(
+            'this JSON from CLBlast is cut off, or lacks "best_parameters" and "results"'
+        ) from None
+
+
+def _from_summary(text: str) -> str:
+    """The tuner prints a summary for each of its four searches, of which the fastest counts."""
+    lead, *rests = _HEADING.split(text)
+    times = [[math.inf, *map(float, _SUMMARY.findall(before))][-1] for before in (lead, *rests[:-1])]
+    _, rest = min(zip(times, rests, strict=True), key=lambda summary: summary[0])
+    if not _TELLTALE.search(best := _NEXT_REMARK.split(rest.lstrip(), maxsplit=1)[0]):
+        raise InputError(
+            '"Best parameters:" is not followed by those of CLBlast\'s xgemm tuner, such as MWG=64'
+        )
+    return best
+
+
+def _from_table(text: str) -> str:
+    rows = [(numbers.split(), rest) for numbers, rest in _ROW.findall(text)]
+    sound = [row for row in rows if not re.search(r"error|invalid|skipping", row[1])]
+    if not sound:
+        raise InputError(
+            "CLBlast's tuner skipped this setting as faulty; give a row that ends in results match"
+        )
+    numbers, _ = max(sound, key=lambda row: float((_RATE.findall(row[1]) or [0])[0]))
+    explored = _EXPLORED.search(text)
+    names = explored[1].split() if explored else _COLUMNS_BY_COUNT.get(len(numbers), [])
+    if len(names) != len(numbers):
+        raise InputError(
+            f"a row of CLBlast's table has {len(names) or len(_COLUMNS.split())} parameters, and this has "
+            f'{len(numbers)}; give the whole row, with the line that begins "* Parameters explored:"'
+        )
+    return " ".join(f"{name}={number}" for name, number in zip(names, numbers, strict=True))
+
+
+def _pairs(text: str) -> str:
+    """The NAME=NUMBER pairs of the setting that some output of the tuner is about."""
+    if "{" in text and re.search(r'"(results|kernel_family|best_parameters)"', text):
+        return _from_json(text)
+    if _HEADING.search(text):
+        return _from_summary(text)
+    if _ROW.search(text):
+        return _from_table(text)
+    if not _TELLTALE.search(text):
+        raise InputError(
+            'this part of CLBlast\'s output has no setting; give the line "* Best parameters: ..."'
+        )
+    return text
 
 
 def _assignments(line: str) -> dict[str, int]:
-    text = _HEADING.sub("", unicodedata.normalize("NFKC", line))
+    text = _pairs(_plain(line))
     if stray := _PUNCTUATION.sub(" ", _ASSIGNMENT.sub(" ", text)).strip():
         raise InputError(f"a CLBlast line is made of NAME=NUMBER pairs, and {quoted(stray)} is not one")
     values: dict[str, int] = {}
