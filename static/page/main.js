@@ -261,7 +261,7 @@ function servePerson() {
   const asked = query.get("autorun") === "1";
   options.open = fillForm(query);
   connectControls();
-  if (asked) untick();
+  if (asked && LOOPBACK.test(location.hostname)) untick();
   detection = detect();
   detection.catch(() => {}); // The notes say why, and a run that waits on it fails.
   relist();
