@@ -34,11 +34,12 @@ apt_install() {
 
 conda_install() {
   # The prefix must be absolute, because it is written into lavapipe's driver file.
-  local prefix="$PWD/.tools/$1" installer
+  local prefix installer
+  prefix="$(mkdir -p .tools && cd .tools && pwd -P)/$1"
   [[ ! -d $prefix/conda-meta ]] || return 0
   installer=$(command -v micromamba || command -v mamba || command -v conda) ||
     { echo "No micromamba or conda here; tests that need $1 will be skipped" >&2; return 0; }
-  "$installer" create -q -y -p "$prefix" --override-channels -c conda-forge "$2" >/dev/null || { rm -rf "$prefix"; return 1; }
+  "$installer" create -q -y -p "$prefix" --override-channels -c conda-forge "${@:2}" >/dev/null || { rm -rf "$prefix"; return 1; }
 }
 
 has_browser() {
@@ -61,6 +62,8 @@ case ${1:-} in
   tests)
     apt_install "${TEST_PACKAGES[@]}"
     conda_install lavapipe 'mesa-lavapipe=26.2'
+    conda_install firefox 'firefox=157' libvulkan-loader  # Debian's has no WebGPU
+    conda_install deno 'deno=2.8'                         # Firefox's shader compiler, with no page
     conda_install actionlint actionlint
     # Fetched here so that two test workers never fetch them at once.
     .venv/bin/webgemm peers install --dir .tools/peers >/dev/null || echo "Tests of the rivals will try again" >&2 ;;

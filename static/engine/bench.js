@@ -6,7 +6,12 @@ import { Clock } from "./clock.js";
 import { messageOf, TrialFailure } from "./failure.js";
 import { WebGlExecutor } from "./webgl/executor.js";
 import { WebGpuExecutor } from "./webgpu/executor.js";
+import { lanesInOrder } from "./webgpu/lanes.js";
 
+/** For each thing that opening a device waits for. It takes under a second where it works at all. */
+const OPENING_S = 10;
+/** An API that has run out of time this often, and never finished anything, is given up. */
+const MOST_STALLS = 2;
 /** After a reset, a browser takes a moment to offer its GPU again. */
 const REOPEN_DELAYS_MS = [0, 500, 2000];
 
@@ -17,6 +22,9 @@ const REOPEN_DELAYS_MS = [0, 500, 2000];
 
 /** @param {Need} need */
 const stationKey = (need) => (need.api === "library" ? need.module : need.api);
+
+/** @param {unknown} thrown @returns {thrown is TrialFailure} */
+const timedOut = (thrown) => thrown instanceof TrialFailure && thrown.status === "timeout";
 
 /** @param {Record<string, any> | undefined} description */
 const deviceName = (description) =>
@@ -38,6 +46,10 @@ export class Bench {
   #stations = new Map();
   /** @type {Awaited<ReturnType<typeof createChecker>> | undefined} */
   #checker;
+  /** Why an API is not tried again. @type {Map<string, TrialFailure>} */
+  #givenUp = new Map();
+  /** Timeouts so far, or null once it has finished something. @type {Map<string, number | null>} */
+  #stalls = new Map();
   #gpu;
   seed = 1;
 
@@ -51,8 +63,11 @@ export class Bench {
   /** @param {Need} need @returns {Promise<Station["executor"]>} */
   async #open(need) {
     if (need.api === "library") return (await import(need.module)).open(need);
-    return need.api === "webgpu" ? WebGpuExecutor.open(this.#gpu) : WebGlExecutor.open();
+    return need.api === "webgpu" ? WebGpuExecutor.open(this.#gpu, this.#opening) : WebGlExecutor.open();
   }
+
+  /** @type {import("./webgpu/device.js").Bounded} */
+  #opening = (work, what) => this.within(work, OPENING_S, what);
 
   /** @param {Need} need @param {Station} lost */
   async #reopen(need, lost) {
@@ -66,6 +81,7 @@ export class Bench {
         executor.close();
         cause = "the browser now offers a different device";
       } catch (thrown) {
+        if (timedOut(thrown)) throw thrown;
         cause = messageOf(thrown);
       }
     }
@@ -78,12 +94,50 @@ export class Bench {
    */
   async station(need) {
     this.signal.throwIfAborted();
-    const known = this.#stations.get(stationKey(need));
+    const key = stationKey(need);
+    if (this.#givenUp.has(key)) throw this.#givenUp.get(key);
+    const known = this.#stations.get(key);
     if (known && !known.executor.lost) return known;
-    const executor = await (known ? this.#reopen(need, known) : this.#open(need));
-    const station = { executor, clock: await Clock.calibrate(() => executor.idle(), executor.blocking) };
-    this.#stations.set(stationKey(need), station);
-    return station;
+    try {
+      const executor = await (known ? this.#reopen(need, known) : this.#open(need));
+      const roundTrip = () => this.#opening(executor.idle(), "a round trip to the GPU");
+      const station = { executor, clock: await Clock.calibrate(roundTrip, executor.blocking) };
+      this.#stations.set(key, station);
+      return station;
+    } catch (thrown) {
+      if (timedOut(thrown)) this.#givenUp.set(key, thrown);
+      throw thrown;
+    }
+  }
+
+  /**
+   * Waits for work that has a time limit and begins by compiling. Where no shader ever compiles, the run
+   * must not sit out that limit for each of them.
+   * @template T
+   * @param {Need} need
+   * @param {Promise<T>} work
+   */
+  async unlessStalled(need, work) {
+    const key = stationKey(need);
+    try {
+      const outcome = await work;
+      this.#stalls.set(key, null);
+      return outcome;
+    } catch (thrown) {
+      if (timedOut(thrown) && this.#stalls.get(key) !== null) {
+        const stalls = (this.#stalls.get(key) ?? 0) + 1;
+        this.#stalls.set(key, stalls);
+        const reason = `skipped: no shader has compiled on this API, and ${thrown.message}`;
+        if (stalls >= MOST_STALLS) this.#givenUp.set(key, new TrialFailure("timeout", reason));
+      }
+      throw thrown;
+    }
+  }
+
+  /** Unknown where the check itself fails; each kernel's own checks still stand. @param {Station["executor"]} executor */
+  async #lanesInOrder(executor) {
+    if (!(executor instanceof WebGpuExecutor && executor.device.features.has("subgroups"))) return null;
+    return this.#opening(lanesInOrder(executor), "checking subgroups").catch(() => null);
   }
 
   /**
@@ -97,7 +151,13 @@ export class Bench {
     const describe = async (api) => {
       try {
         const { executor, clock } = await this.station({ api });
-        return { ...executor.description, idle_ms: clock.idleMs, clock_step_ms: clock.stepMs };
+        return {
+          ...executor.description,
+          idle_ms: clock.idleMs,
+          clock_step_ms: clock.stepMs,
+          coarse_clock: clock.coarse,
+          lanes_in_order: await this.#lanesInOrder(executor),
+        };
       } catch (thrown) {
         missing[api] = messageOf(thrown);
         return null;

@@ -4,11 +4,13 @@
 import { messageOf, TrialFailure } from "./failure.js";
 import { pace } from "./pacing.js";
 import { Sampler } from "./sampler.js";
-import { median, rates } from "./stats.js";
+import { median, medianInterval, rates } from "./stats.js";
 
 /** Beyond what the work should take, a GPU that stays silent this long has hung. */
 const HANG_S = 30;
 const KERNEL_ONLY_SAMPLES = 3;
+/** A clock that may be out by less than this share of a sample adds nothing to its interval. */
+const NEGLIGIBLE_DOUBT = 0.01;
 /** Six digits are far finer than any clock here, and halve the size of a run file. */
 const STORED_DIGITS = 6;
 
@@ -17,6 +19,7 @@ export class Contestant {
   #step;
   #trial;
   #productMs = 0;
+  #affordableMs = Number.POSITIVE_INFINITY;
   /** @type {Station | undefined} */
   #station;
   /** @type {Job | undefined} */
@@ -29,7 +32,7 @@ export class Contestant {
     this.#bench = bench;
     this.#step = step;
     this.#trial = trial;
-    /** @type {Result} */
+    /** @type {Result & { resolution_ms?: number }} */
     this.result = { ...trial.result, samples_ms: [] };
   }
 
@@ -40,6 +43,10 @@ export class Contestant {
   /** Whether its device is gone, perhaps through another contestant's fault. */
   get stranded() {
     return Boolean(this.#station?.executor.lost);
+  }
+
+  get coarse() {
+    return Boolean(this.#station?.clock.coarse);
   }
 
   /**
@@ -109,11 +116,14 @@ export class Contestant {
       const limit = this.#step.compile_limit_s;
       this.#station = await this.#bench.within(this.#bench.station(program), limit, "opening the device");
       const { executor, clock } = this.#station;
-      const job = await this.#within(executor.prepare(program, problem), limit, "compiling");
+      const job = await this.#bench.unlessStalled(
+        program,
+        this.#within(executor.prepare(program, problem), limit, "compiling"),
+      );
       this.#job = job;
       const { floats } = await this.#bench.checker(problem);
       await this.#unlessHung(job.load(floats));
-      const limits = { idleMs: clock.idleMs, slowestMs: this.#step.slowest_ms };
+      const limits = { idleMs: clock.idleMs, stepMs: clock.stepMs, slowestMs: this.#step.slowest_ms };
       this.#productMs = await this.#within(pace(job, problem, limits), limit + HANG_S, "the first product");
       await this.#verify();
     });
@@ -122,9 +132,11 @@ export class Contestant {
   /** @param {Partial<Batch>} [options] */
   #newSampler(options) {
     const job = /** @type {Job} */ (this.#job);
+    // Loading costs a wait for completion, and one of our kernels that ignores the old C can do without.
+    const loaded = this.coarse && this.#trial.program?.api === "webgpu" && !this.result.beta;
     /** @param {Batch} batch */
     const run = async (batch) => {
-      await job.load((await this.#bench.checker(this.#trial.problem)).floats);
+      if (!loaded) await job.load((await this.#bench.checker(this.#trial.problem)).floats);
       return job.run({ ...batch, ...options });
     };
     return new Sampler(
@@ -133,10 +145,16 @@ export class Contestant {
       {
         productMs: this.#productMs,
         published: this.result.final,
+        affordableMs: this.#affordableMs,
         wallClock: this.#step.wall_clock,
         attention: this.#bench.attention,
       },
     );
+  }
+
+  /** @param {number} affordableMs the longest sample that the budget has room for */
+  allow(affordableMs) {
+    this.#affordableMs = affordableMs;
   }
 
   warmUp() {
@@ -154,9 +172,23 @@ export class Contestant {
       if (this.result.timer !== sampler.timer) this.result.samples_ms = [];
       this.result.timer = sampler.timer;
       this.result.samples_ms.push(Number(ms.toPrecision(STORED_DIGITS)));
+      this.#noteResolution(sampler.doubtMs, ms);
       const { clock } = /** @type {Station} */ (this.#station);
       this.result.sample_s = Math.round(Math.max(ms, clock.sampleMs(sampler.timer, true))) / 1000;
     });
+  }
+
+  /**
+   * Samples that agree only because the clock cannot tell them apart must not pass for a precise figure.
+   * @param {number} doubtMs @param {number} ms
+   */
+  #noteResolution(doubtMs, ms) {
+    const { final, samples_ms } = this.result;
+    const [fastest, slowest] = medianInterval(samples_ms);
+    const collapsed = samples_ms.length > 1 && fastest === slowest;
+    const matters = (final || this.coarse) && doubtMs > NEGLIGIBLE_DOUBT * ms;
+    if (collapsed || matters) this.result.resolution_ms = Number(doubtMs.toPrecision(3));
+    else delete this.result.resolution_ms;
   }
 
   /** What a published figure needs after its rounds: the kernel-only time, and both checks again. */
@@ -166,7 +198,7 @@ export class Contestant {
       if (program && "passes" in program && program.passes.some((pass) => pass.preparation)) {
         const sampler = this.#newSampler({ kernelOnly: true });
         const samples = [];
-        while (samples.length < KERNEL_ONLY_SAMPLES) samples.push(await sampler.sample());
+        while (samples.length < (this.coarse ? 1 : KERNEL_ONLY_SAMPLES)) samples.push(await sampler.sample());
         this.result.kernel_only_ms = Number(median(samples).toPrecision(STORED_DIGITS));
       }
       await this.#verify();
@@ -177,7 +209,11 @@ export class Contestant {
   leave() {
     this.#job?.dispose();
     this.#job = undefined;
-    const samples = this.result.samples_ms;
-    return Object.assign(this.result, samples.length ? rates(this.#trial.problem.flops, samples) : {});
+    const { samples_ms: samples, resolution_ms } = this.result;
+    if (!samples.length) delete this.result.resolution_ms;
+    return Object.assign(
+      this.result,
+      samples.length ? rates(this.#trial.problem.flops, samples, resolution_ms) : {},
+    );
   }
 }

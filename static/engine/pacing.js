@@ -28,33 +28,48 @@ export function submitSizes({ repeats, productMs }, longestMs, most = repeats) {
  * Runs growing shares of one product until its whole time is known or safely predicted.
  * @param {Job} job with inputs loaded
  * @param {{ flops: number }} problem
- * @param {{ idleMs: number, slowestMs: number }} limits
+ * @param {{ idleMs: number, stepMs?: number, slowestMs: number }} limits
  * @returns {Promise<number>} roughly the time of one product
  */
-export async function pace(job, { flops }, { idleMs, slowestMs }) {
+export async function pace(job, { flops }, { idleMs, stepMs = 0, slowestMs }) {
   const { divisible } = job;
   const units = divisible?.units ?? 1;
   /** @param {number} count */
   const timeOf = async (count) => {
     const { wallMs } = await (divisible?.runShare(count / units) ?? job.run({ repeats: 1, productMs: 0 }));
-    return Math.max(wallMs - idleMs, 0);
+    return wallMs;
+  };
+  // The wait for completion can hide work as long as itself, and so can a step of the clock.
+  const likely = () => Math.max(wallMs - idleMs, 0);
+  const atMost = () => wallMs + stepMs;
+  /** One stall must not condemn a kernel. */
+  const timeAgain = async () => {
+    wallMs = Math.min(wallMs, await timeOf(count));
   };
 
   let count = Math.min(units, Math.ceil((units * SAFE_FLOPS) / flops));
   await timeOf(count); // Drivers finish compiling in the first submit.
-  let ms = await timeOf(count);
-  while (count < units && ms < PLANNED_SUBMIT_MS / 2) {
-    count = Math.min(units, Math.floor(count * Math.min(FASTEST_GROWTH, (1.5 * PLANNED_SUBMIT_MS) / ms)));
-    ms = await timeOf(count);
+  let wallMs = await timeOf(count);
+  while (count < units) {
+    // A single step of the clock may have fallen inside a very short submit.
+    if (wallMs > 0 && wallMs < 1.5 * stepMs) await timeAgain();
+    if (likely() >= PLANNED_SUBMIT_MS / 2) break;
+    const safe = Math.max(2, (0.95 * LONGEST_SUBMIT_MS) / atMost());
+    const growth = Math.min(FASTEST_GROWTH, (1.5 * PLANNED_SUBMIT_MS) / likely(), safe);
+    count = Math.min(units, Math.floor(count * growth));
+    wallMs = await timeOf(count);
   }
-  // One stall must not condemn a kernel.
-  if ((ms * units) / count > Math.min(slowestMs, LONGEST_SUBMIT_MS)) ms = Math.min(ms, await timeOf(count));
+  if ((likely() * units) / count > Math.min(slowestMs, LONGEST_SUBMIT_MS)) await timeAgain();
 
-  const productMs = (ms * units) / count;
-  if (productMs > slowestMs && ms > PLANNED_SUBMIT_MS / 4) {
+  const productMs = (likely() * units) / count;
+  if (productMs > slowestMs && likely() > Math.max(PLANNED_SUBMIT_MS / 4, 1.5 * stepMs)) {
     const reason = `skipped: one product would take about ${spoken(productMs)}, over the ${spoken(slowestMs)} allowed`;
     throw new TrialFailure("timeout", reason);
   }
-  if (productMs > LONGEST_SUBMIT_MS) await divisible?.split(Math.ceil(productMs / PLANNED_SUBMIT_MS));
+  const longestMs = (atMost() * units) / count;
+  // Where the clock cannot tell a product from no work at all, cutting it up would only slow it.
+  if (longestMs > LONGEST_SUBMIT_MS && productMs > PLANNED_SUBMIT_MS) {
+    await divisible?.split(Math.ceil(longestMs / PLANNED_SUBMIT_MS));
+  }
   return productMs;
 }

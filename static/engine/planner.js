@@ -4,13 +4,33 @@ import { median } from "./stats.js";
 
 /** Enough to ride out a server's restart or a rate limit. */
 const RETRY_DELAYS_MS = [500, 1000, 2000, 4000, 8000];
+/** A step takes the server well under a second. A request that it leaves hanging is tried once more. */
+const PATIENCE_S = 15;
+const MOST_SILENCES = 2;
 
 /** @typedef {{ session: Record<string, any>, step: Step | null, progress: number }} Reply */
 
-/** @param {Response} response */
-async function refusal(response) {
-  const body = await response.json().catch(() => null);
-  return typeof body?.detail === "string" ? body.detail : `the server answered ${response.status}`;
+/**
+ * One request, whose time limit covers the reply's body too. The status is 0 where no reply came.
+ * @param {string} body
+ * @param {AbortSignal} signal
+ */
+async function ask(body, signal) {
+  const over = new AbortController();
+  const timer = setTimeout(() => over.abort(), PATIENCE_S * 1000);
+  signal.addEventListener("abort", () => over.abort(), { signal: over.signal });
+  const request = {
+    method: "POST",
+    headers: { "Content-Type": "application/json" },
+    body,
+    signal: over.signal,
+  };
+  const response = await fetch("/api/plan", request).catch(() => null);
+  const reply = await response?.json().catch(() => null);
+  const silent = over.signal.aborted;
+  clearTimeout(timer);
+  over.abort();
+  return { status: response?.status ?? 0, reply, silent };
 }
 
 /**
@@ -35,14 +55,18 @@ export async function nextStep(run, session, queued, signal) {
     probes,
     queued,
   });
-  const request = { method: "POST", headers: { "Content-Type": "application/json" }, body, signal };
-  for (let attempt = 0; ; attempt++) {
-    const response = await fetch("/api/plan", request).catch(() => null);
+  for (let attempt = 0, silences = 0; ; attempt++) {
     signal.throwIfAborted();
-    if (response?.ok) return response.json();
-    const passing = !response || response.status === 429 || response.status >= 500;
+    const { status, reply, silent } = await ask(body, signal);
+    signal.throwIfAborted();
+    if (status === 200 && reply?.session) return reply;
+    if (silent && ++silences === MOST_SILENCES) {
+      throw new Error(`The server did not answer within ${PATIENCE_S} s.`);
+    }
+    const passing = status < 400 || status === 429 || status >= 500;
     if (!passing || attempt === RETRY_DELAYS_MS.length) {
-      throw new Error(response ? await refusal(response) : "The server cannot be reached.");
+      if (typeof reply?.detail === "string") throw new Error(reply.detail);
+      throw new Error(status >= 400 ? `the server answered ${status}` : "The server cannot be reached.");
     }
     await new Promise((resolve) => {
       setTimeout(resolve, RETRY_DELAYS_MS[attempt]);

@@ -7,8 +7,9 @@ import { TrialFailure } from "./failure.js";
 const HEADROOM = 1.2;
 /** One lucky reading must not size a batch that then runs for seconds. */
 const FASTEST_GROWTH = 16;
-/** No GPU finishes this many dispatches inside one sample: the work is not being done. */
+/** No GPU finishes this many dispatches inside one sample, or each ms of a long one: the work is not being done. */
 const MOST_REPEATS = 2 ** 20;
+const MOST_REPEATS_A_MS = 4000;
 const STEADY_WITHIN = 0.03;
 /** Warming ends here even if the clocks are still moving; interleaving shares out what is left. */
 const LONGEST_WARM_UP_MS = { published: 400, screening: 60 };
@@ -30,17 +31,22 @@ export class Sampler {
   #clock;
   #options;
   #repeats = 1;
+  /** The longest that one product can have taken, by which submits are kept short. */
+  #atMostMs;
+  /** How far the clock may have put the latest sample from the truth. */
+  doubtMs = 0;
 
   /**
    * @param {(batch: Batch) => Promise<Elapsed>} run
    * @param {Clock} clock
-   * @param {{ productMs: number, published: boolean, wallClock?: boolean, attention: Attention }} options
+   * @param {{ productMs: number, published: boolean, wallClock?: boolean, attention: Attention,
+   *   affordableMs?: number }} options `affordableMs` is the longest sample that the budget has room for
    */
   constructor(run, clock, options) {
     this.#run = run;
     this.#clock = clock;
     this.#options = options;
-    this.productMs = options.productMs;
+    this.#atMostMs = options.productMs;
   }
 
   get timer() {
@@ -49,7 +55,10 @@ export class Sampler {
 
   /** Runs until two samples in a row agree and the timer is chosen. */
   async warmUp() {
-    const kind = this.#options.published ? "published" : "screening";
+    const { published, affordableMs = Number.POSITIVE_INFINITY } = this.#options;
+    // A coarse clock's batches are long enough to warm the GPU themselves.
+    if (this.#clock.coarse && affordableMs < this.#clock.sampleMs("wall", published)) return;
+    const kind = published ? "published" : "screening";
     const cold = performance.now() - this.#clock.busyAt > COLD_AFTER_MS[kind];
     const earliest = performance.now() + (cold ? COLD_WARM_UP_MS : 0);
     const end = earliest + LONGEST_WARM_UP_MS[kind];
@@ -64,34 +73,44 @@ export class Sampler {
 
   /** The time of one product, from a batch that was long enough and ran in view. It was read from `timer`. */
   async sample() {
-    const { attention, published, wallClock } = this.#options;
+    const { attention, affordableMs, wallClock } = this.#options;
+    const clock = this.#clock;
     for (;;) {
       await attention.visible();
       const [lapses, repeats, timer] = [attention.lapses, this.#repeats, this.timer];
-      const elapsed = await this.#run({ repeats, productMs: this.productMs });
-      this.#clock.busyAt = performance.now();
+      const elapsed = await this.#run({ repeats, productMs: this.#atMostMs });
+      clock.busyAt = performance.now();
       if (attention.lapses !== lapses) continue;
 
-      const needed = this.#clock.sampleMs(timer, published);
-      const ms =
-        timer === "timestamp" && elapsed.gpuMs ? Math.min(elapsed.gpuMs, elapsed.wallMs) : elapsed.wallMs;
+      const longestMs = elapsed.wallMs + clock.stepMs;
+      this.#atMostMs = longestMs / repeats;
+      if (elapsed.gpuMs === null && !wallClock) clock.witness(elapsed);
+      const wallMs = clock.workMs(elapsed.wallMs);
+      const ms = timer === "timestamp" && elapsed.gpuMs ? Math.min(elapsed.gpuMs, longestMs) : wallMs;
+      // Taking again only the readings that a coarse clock rounded down would bias the rest.
+      const needed = this.#sampleMs(timer) - (clock.coarse && timer === "wall" ? clock.grainMs / 2 : 0);
       // Timestamps that read too low never fill a sample, so an overlong wall time is evidence too.
-      const telling = ms >= needed || elapsed.wallMs >= 2 * this.#clock.sampleMs("wall", false) || ms <= 0;
-      const agrees = telling && !wallClock && this.#clock.witness(elapsed);
+      const telling = ms >= needed || wallMs >= 2 * clock.sampleMs("wall", false, affordableMs) || ms <= 0;
+      const agrees = telling && !wallClock && clock.witness(elapsed);
       const believed = timer === "wall" || agrees;
-      this.#resize(repeats, believed || !telling ? ms : elapsed.wallMs);
+      this.#resize(repeats, believed || !telling ? ms : wallMs);
       if (believed && ms >= needed && timer === this.timer) {
+        this.doubtMs = clock.doubtMs(timer) / repeats;
         return (timer === "timestamp" ? Number(elapsed.gpuMs) : ms) / repeats;
       }
     }
   }
 
+  /** @param {"timestamp" | "wall"} timer */
+  #sampleMs(timer) {
+    return this.#clock.sampleMs(timer, this.#options.published, this.#options.affordableMs);
+  }
+
   /** @param {number} repeats @param {number} ms */
   #resize(repeats, ms) {
-    const wanted = this.#clock.sampleMs(this.timer, this.#options.published) * HEADROOM;
-    this.productMs = ms / repeats;
-    this.#repeats = Math.min(Math.ceil(wanted / this.productMs), repeats * FASTEST_GROWTH);
-    if (this.#repeats > MOST_REPEATS) {
+    const wanted = this.#sampleMs(this.timer) * HEADROOM;
+    this.#repeats = Math.min(Math.ceil(wanted / (ms / repeats)), repeats * FASTEST_GROWTH);
+    if (this.#repeats > Math.max(MOST_REPEATS, wanted * MOST_REPEATS_A_MS)) {
       throw new TrialFailure(
         "wrong",
         `${repeats} products took ${ms.toFixed(1)} ms, so they cannot have run`,

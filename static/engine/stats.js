@@ -28,10 +28,16 @@ export function medianInterval(samples) {
   }
 }
 
-/** @param {number} flops @param {readonly number[]} samplesMs */
-export function rates(flops, samplesMs) {
-  const [fastest, slowest] = medianInterval(samplesMs);
+/**
+ * The interval is at least as wide as the clock's resolution, as in `webgemm.model.Result`.
+ * @param {number} flops @param {readonly number[]} samplesMs
+ */
+export function rates(flops, samplesMs, resolutionMs = 0) {
+  const [low, high] = medianInterval(samplesMs);
+  const middle = median(samplesMs);
+  const fastest = Math.min(low, Math.max(middle - resolutionMs, middle / 2));
+  const slowest = Math.max(high, middle + resolutionMs);
   /** @param {number} ms */
   const gflops = (ms) => flops / (ms * 1e6);
-  return { gflops: gflops(median(samplesMs)), gflops_low: gflops(slowest), gflops_high: gflops(fastest) };
+  return { gflops: gflops(middle), gflops_low: gflops(slowest), gflops_high: gflops(fastest) };
 }

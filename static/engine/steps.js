@@ -6,6 +6,13 @@ import { messageOf } from "./failure.js";
 
 /** A screening trial stops adding samples after this long. */
 const LONGEST_SCREENING_MS = 150;
+/** Where a clock deserves more time than there is, the time left is shared among this many samples. */
+const SAMPLES_TO_AFFORD = { screening: 40, finalist: 10 };
+/** When a coarse clock has used up the time, the finals end after this many. */
+const FEWEST_ROUNDS = 3;
+
+/** When the step's time is up. @param {Step} step */
+const deadline = (step) => performance.now() + (step.time_left_s ?? Number.POSITIVE_INFINITY) * 1000;
 
 /**
  * @typedef {object} Recorder
@@ -34,12 +41,13 @@ async function compileAhead(step, bench) {
 
 /** @param {Step} step @param {Bench} bench @param {Recorder} recorder */
 async function oneByOne(step, bench, recorder) {
-  const end = performance.now() + (step.time_left_s ?? Number.POSITIVE_INFINITY) * 1000;
+  const end = deadline(step);
   for (const trial of step.trials) {
     const contestant = new Contestant(trial, step, bench);
     await recorder.begin(trial);
     await contestant.enter();
     if (step.mode === "screen") {
+      contestant.allow((end - performance.now()) / SAMPLES_TO_AFFORD.screening);
       await contestant.warmUp();
       const enough = performance.now() + LONGEST_SCREENING_MS;
       do await contestant.sample();
@@ -61,6 +69,7 @@ async function oneByOne(step, bench, recorder) {
  * @param {Recorder} recorder
  */
 async function interleaved(step, bench, recorder) {
+  let end = deadline(step);
   const field = step.trials.map((trial) => new Contestant(trial, step, bench));
   /** @param {Contestant[]} contestants @param {"enter" | "warmUp" | "sample" | "confirm"} phase */
   const each = async (contestants, phase) => {
@@ -70,14 +79,19 @@ async function interleaved(step, bench, recorder) {
       await contestant[phase]();
     }
   };
+  /** @param {Contestant} contestant */
+  const rounds = ({ coarse }) =>
+    coarse && performance.now() > end ? Math.min(step.rounds, FEWEST_ROUNDS) : step.rounds;
   const short = () =>
-    field.filter((c) => c.standing && !c.stranded && c.result.samples_ms.length < step.rounds);
+    field.filter((c) => c.standing && !c.stranded && c.result.samples_ms.length < rounds(c));
 
   await each(field, "enter");
+  for (const { result } of field) end -= 1000 * (result.check_s ?? 0);
+  const affordableMs = (end - performance.now()) / field.length / SAMPLES_TO_AFFORD.finalist;
+  for (const contestant of field) contestant.allow(affordableMs);
   await each(field, "warmUp");
-  for (let round = 0; short().length; round++) {
+  for (let round = 0, waiting = short(); waiting.length; round++, waiting = short()) {
     // Each goes first in turn, so that none always follows the same neighbour.
-    const waiting = short();
     const first = round % waiting.length;
     await each([...waiting.slice(first), ...waiting.slice(0, first)], "sample");
     recorder.advance(Math.min(1, (round + 1) / step.rounds));
@@ -93,17 +107,20 @@ async function interleaved(step, bench, recorder) {
 
 /** @param {Step} step @param {Bench} bench @param {Recorder} recorder */
 async function probing(step, bench, recorder) {
+  const end = deadline(step);
   for (const task of step.probes) {
     await recorder.begin(task);
     let probe;
     try {
-      const { measure } = await import(task.module);
-      probe = await bench.within(measure(task, bench), step.compile_limit_s, "the probe");
+      const measuring = import(task.module).then(({ measure }) => measure(task, bench));
+      const bounded = bench.within(measuring, step.compile_limit_s, "the probe");
+      probe = await bench.unlessStalled({ api: task.probe.api ?? "webgpu" }, bounded);
     } catch (thrown) {
       bench.signal.throwIfAborted();
       probe = { ...task.probe, value: null, reason: messageOf(thrown) };
     }
     await recorder.probe(probe);
+    if (performance.now() > end) return;
   }
 }
 

@@ -17,6 +17,7 @@ export function measure(task, bench) {
     const found = await speedUp(
       () => plain.sample(),
       () => tipped.sample(),
+      plain.doubt + tipped.doubt,
     );
     await plain.check();
     await tipped.check();

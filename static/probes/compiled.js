@@ -49,6 +49,8 @@ async function compileMs(bench, workload, { count, oneModule }) {
 /** @param {ProbeTask} task @param {Bench} bench */
 export function measure(task, bench) {
   return inTurn(task, bench, async () => {
+    const { clock } = await workshopFor(bench, "webgpu");
+    if (clock.coarse) throw new Error("this browser's clock is too coarse to time one compile");
     if (task.options.with) {
       const found = await speedUp(
         () => compileMs(bench, task.options.without, { count: FLAVOURS, oneModule: false }),

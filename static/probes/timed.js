@@ -42,7 +42,7 @@ async function fastest(variants, bench) {
 async function pointTimes({ trial, ms }) {
   const samples = [ms, await trial.sample()];
   if (Math.abs(samples[1] / ms - 1) > AGREEMENT) samples.push(await trial.sample());
-  return { times: samples.map((each) => (each * 1e6) / trial.work), timer: trial.timer };
+  return { times: samples.map((each) => (each * 1e6) / trial.work), trial };
 }
 
 /**
@@ -64,7 +64,7 @@ async function headlineTimes({ workload, size }, bench, slope) {
     times.push((ms * 1e6) / (trial.work - (shorter?.work ?? 0)));
   }
   await trial.check();
-  return { times, timer: trial.timer };
+  return { times, trial };
 }
 
 /** @param {ProbeTask} task @param {Bench} bench */
@@ -72,13 +72,16 @@ export function measure(task, bench) {
   const { variants, nanoseconds, headline, slope } = task.options;
   return inTurn(task, bench, async () => {
     const best = await fastest(variants, bench);
-    const { times, timer } = await (headline ? headlineTimes(best.trial, bench, slope) : pointTimes(best));
-    const found = summary(times.map((ns) => (nanoseconds ? ns / nanoseconds : 1 / ns)));
+    const { times, trial } = await (headline ? headlineTimes(best.trial, bench, slope) : pointTimes(best));
+    const found = summary(
+      times.map((ns) => (nanoseconds ? ns / nanoseconds : 1 / ns)),
+      trial.doubt,
+    );
     if (!(found.value > 0)) throw new Error("the timings were too noisy to give a slope");
     return {
       ...task.probe,
       ...found,
-      timer,
+      timer: trial.timer,
       variant: { ...best.trial.workload.variant, ...best.trial.size },
     };
   });

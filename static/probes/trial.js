@@ -87,10 +87,17 @@ export function grown(workload, size, factor) {
 /** @param {number} value */
 const rounded = (value) => Number(value.toPrecision(6));
 
-/** What a probe records of its samples. @param {number[]} samples */
-export function summary(samples) {
-  const [low, high] = medianInterval(samples).map(rounded);
-  return { value: rounded(median(samples)), low, high, samples: samples.map(rounded) };
+/**
+ * What a probe records of its samples.
+ * @param {number[]} samples
+ * @param {number} [doubt] the share by which a coarse clock may have put them out, which the interval covers
+ */
+export function summary(samples, doubt = 0) {
+  const [middle, [least, most]] = [median(samples), medianInterval(samples)];
+  const [low, high] = [Math.min(least, middle / (1 + doubt)), Math.max(most, middle * (1 + doubt))].map(
+    rounded,
+  );
+  return { value: rounded(middle), low, high, samples: samples.map(rounded) };
 }
 
 export class Trial {
@@ -131,7 +138,7 @@ export class Trial {
         return this.#workshop.run(this.workload, size, batch);
       },
       this.#clock,
-      { productMs: DISPATCH_MS, published, attention: bench.attention },
+      { productMs: DISPATCH_MS, published, attention: bench.attention, affordableMs: 0 },
     );
     return this.#sampler;
   }
@@ -144,12 +151,19 @@ export class Trial {
     return this.#sampler.timer;
   }
 
+  /** The share of a sample by which the clock may be out, where it is coarse. */
+  get doubt() {
+    return this.#clock.coarse
+      ? this.#clock.doubtMs(this.timer) / this.#clock.sampleMs(this.timer, this.#options.published, 0)
+      : 0;
+  }
+
   async #roughMs() {
     const { wallMs, gpuMs } = await this.#workshop.run(this.workload, this.size, {
       repeats: 1,
       productMs: 1,
     });
-    const stamped = gpuMs !== null && gpuMs >= 0 && gpuMs <= wallMs ? gpuMs : null;
+    const stamped = gpuMs !== null && gpuMs >= 0 && gpuMs <= wallMs + this.#clock.stepMs ? gpuMs : null;
     if (stamped !== null && this.#clock.timer === "timestamp") return stamped;
     return Math.max(stamped ?? 0, wallMs - this.#clock.idleMs);
   }
@@ -158,7 +172,7 @@ export class Trial {
   #grow(ms) {
     if (ms > DISPATCH_MS / 2) return false;
     // On the wall clock, the wait for completion can hide a dispatch as long as itself.
-    const hiddenMs = this.#clock.timer === "wall" ? this.#clock.idleMs : 0;
+    const hiddenMs = this.#clock.timer === "wall" ? this.#clock.grainMs : 0;
     const most = Math.max(2, Math.min(FASTEST_GROWTH, PLANNED_SUBMIT_MS / 2 / hiddenMs));
     const size = grown(this.workload, this.size, Math.min(most, DISPATCH_MS / ms));
     if (size.groups === this.size.groups && size.rounds === this.size.rounds) return false;

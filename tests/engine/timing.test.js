@@ -121,3 +121,30 @@ test("a product that would take minutes is skipped after a glimpse", async () =>
   await assert.rejects(pace(job, CUBE, { idleMs: 0, slowestMs: 10_000 }), { status: "timeout" });
   assert.ok(Math.max(...job.submits) <= LONGEST_SUBMIT_MS);
 });
+
+for (const [name, limits, read] of [
+  ["completion noticed every 100 ms", { idleMs: 100 }, (ms) => 100 * Math.ceil(ms / 100)],
+  ["a clock that steps by 100 ms", { idleMs: 2, stepMs: 100 }, (ms) => 100 * Math.floor(ms / 100)],
+]) {
+  test(`${name}: a first share that seems quick leads to no long submit`, async () => {
+    for (const productMs of [3, 240, 900, 4000, 9000]) {
+      const job = divisibleJob(productMs);
+      const { runShare } = job.divisible;
+      job.divisible.runShare = async (share) => ({ wallMs: read((await runShare(share)).wallMs) });
+      await pace(job, { flops: 2 * 512 ** 3 }, { ...limits, slowestMs: 100_000 });
+      // The first share is a fixed amount of work, and no prediction.
+      const predicted = job.submits.filter((ms) => ms > job.submits[0]);
+      assert.ok(Math.max(...predicted, productMs / job.pieces) <= LONGEST_SUBMIT_MS, `${productMs} ms`);
+    }
+  });
+}
+
+test("a short budget shortens a coarse clock's samples, and no others", () => {
+  assert.equal(new Clock(0.1, 2).sampleMs("wall", true, 0), 200);
+  const late = new Clock(0, 100);
+  late.witness({ wallMs: 100, gpuMs: null });
+  assert.deepEqual(
+    [0, 900, 1e9].map((affordableMs) => late.sampleMs("wall", true, affordableMs)),
+    [500, 900, 2500],
+  );
+});

@@ -16,7 +16,7 @@ TUNE = {"plan": "tune", "shapes": ["512"], "budget": 12}
 def test_quick_suits_its_size_and_its_time_to_the_device(gflops, size):
     steps, seconds = play(ms_of=lambda result: imagined_ms(result, gflops))
     finals = asked(steps, "final")
-    assert {r.m for r in finals if r.api == "webgpu"} == {size}
+    assert {r.m for r in finals if r.api == "webgpu"} == {size, 1024}
     assert {"naive", "webgl-classic", "webgl-blocked"} < {r.kernel for r in finals}
     assert {(r.api, r.precision) for r in finals} == {("webgpu", "f32"), ("webgl2", "f32"), ("webgl2", "f16")}
     assert len(asked(steps, "panel")) == 4

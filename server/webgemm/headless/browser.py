@@ -10,10 +10,24 @@ from typing import Any
 from webgemm.errors import InputError, quoted
 
 BROWSER_SETTING = "WEBGEMM_BROWSER"
-_NAMES = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable", "chromium-headless-shell")
+_NAMES = (
+    "chromium",
+    "chromium-browser",
+    "google-chrome",
+    "google-chrome-stable",
+    "chromium-headless-shell",
+    "chrome",
+    "msedge",
+)
+# Installers for Windows and macOS put no browser on the PATH.
+_WINDOWS_FOLDERS = ("PROGRAMFILES", "PROGRAMFILES(X86)", "LOCALAPPDATA")
+_ON_WINDOWS = ("Google/Chrome/Application/chrome.exe", "Microsoft/Edge/Application/msedge.exe")
+_ON_MACOS = "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome"
 
 # Without these a headless browser renders in software, where one with a window would use the GPU.
 _REACH_THE_GPU = ("--enable-gpu", "--enable-unsafe-swiftshader")
+# On a laptop with two GPUs, Windows ignores the page's `powerPreference`.
+_FASTEST_GPU = "--force-high-performance-gpu"
 _PER_SYSTEM = {
     "linux": ("--enable-features=Vulkan", "--use-angle=vulkan", "--disable-vulkan-surface"),
     "darwin": ("--use-angle=metal",),
@@ -28,7 +42,7 @@ _LISTS = ("--enable-features", "--disable-features", "--enable-dawn-features", "
 
 def default_flags(*, visitor: bool = False, system: str = sys.platform) -> list[str]:
     """With `visitor`, only what puts a headless browser on a par with an ordinary one."""
-    flags = [*_REACH_THE_GPU, *_PER_SYSTEM.get(system, ()), *_KEEP_THE_GPU]
+    flags = [*_REACH_THE_GPU, _FASTEST_GPU, *_PER_SYSTEM.get(system, ()), *_KEEP_THE_GPU]
     return flags if visitor else [*flags, *_UNLOCK, *_UNLOCK_ON_LINUX * (system == "linux")]
 
 
@@ -47,7 +61,7 @@ def choose_flags(added: Sequence[str] = (), *, visitor: bool = False) -> list[st
 
 
 def find_browser(playwright: Any, setting: str | None = None) -> str:
-    """The setting, else the PATH, else Playwright's own."""
+    """The setting, else the PATH, else Playwright's own, else an installed Chrome or Edge."""
     if setting := setting or os.environ.get(BROWSER_SETTING):
         if found := shutil.which(setting):
             return found
@@ -56,6 +70,10 @@ def find_browser(playwright: Any, setting: str | None = None) -> str:
         return found
     if Path(playwright.chromium.executable_path).exists():
         return str(playwright.chromium.executable_path)
+    folders = [os.environ[name] for name in _WINDOWS_FOLDERS if name in os.environ]
+    installed = [*(Path(folder, program) for program in _ON_WINDOWS for folder in folders), Path(_ON_MACOS)]
+    if path := next(filter(Path.is_file, installed), None):
+        return str(path)
     raise InputError(
         f"no Chromium found: install it, run `playwright install chromium`, or set {BROWSER_SETTING}"
     )

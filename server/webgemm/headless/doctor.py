@@ -14,11 +14,12 @@ from webgemm.reports.devices import API_NAMES
 
 _PATIENCE_S = 60
 _DETECT = "import('/static/engine/runner.js').then((runner) => runner.detectEnvironment())"
+_MATRICES = "chromium-experimental-subgroup-matrix"
 _FEATURES = {
     "timestamp-query": "kernels are timed by the wall clock, in longer samples",
-    "shader-f16": "WebGPU cannot run precisions f16 and f16acc",
+    "shader-f16": "precision f16acc cannot run; precision f16 needs no feature, and still does",
     "subgroups": "kernels that use subgroups cannot run",
-    "chromium-experimental-subgroup-matrix": "kernel matrix cannot run",
+    _MATRICES: "kernels on tensor cores, such as matrix, cannot run",
 }
 _VULKAN_FOLDERS = ("/usr/share/vulkan/icd.d", "/etc/vulkan/icd.d", "/usr/local/share/vulkan/icd.d")
 _GPU_NODES = ("dri/renderD*", "nvidia[0-9]*", "dxg")
@@ -57,6 +58,16 @@ def _reaching_the_gpu(system: str, root: Path) -> str:
     )
 
 
+def _flags_for_tensor_cores(given: Sequence[str]) -> str:
+    needs = (
+        "Tensor cores need the flag --enable-unsafe-webgpu and, for f16 on NVIDIA under Linux, "
+        "--enable-dawn-features=vulkan_enable_f16_on_nvidia"
+    )
+    if "--enable-unsafe-webgpu" in given:
+        return f"{needs}. Sweeps pass these, so it is this GPU, driver or browser that lacks the feature."
+    return f"{needs}. Sweeps pass these unless --visitor-flags is given."
+
+
 def advise(environment: Environment, system: str = sys.platform, root: Path = Path("/")) -> list[str]:
     advice = [f"{text}." for api in API_NAMES if (text := shortfall(environment, api))]
     if advice:
@@ -67,6 +78,10 @@ def advise(environment: Environment, system: str = sys.platform, root: Path = Pa
         )
     if gpu := environment.webgpu:
         advice += [f"Without {name}, {loss}." for name, loss in _FEATURES.items() if name not in gpu.features]
+        if not {"shader-f16", _MATRICES} <= set(gpu.features):
+            advice.append(_flags_for_tensor_cores(environment.flags))
+        if gpu.feature_level == "compatibility":
+            advice.append("WebGPU is in compatibility mode, whose lower limits rule out larger settings.")
     if importlib.util.find_spec("torch") is None:
         advice.append("For --native, install PyTorch.")
     return advice

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from pydantic import Field, StrictFloat
+from pydantic import Field, StrictBool, StrictFloat, StrictInt, StrictStr
 
 from webgemm.model.keeping import Note, Open
 
@@ -34,6 +34,17 @@ class MatrixConfig(Open):
 class _Device(Open):
     idle_ms: Note[StrictFloat] = Field(default=None, description="a round trip to the GPU with no work in it")
     clock_step_ms: Note[StrictFloat] = Field(default=None, description="the wall clock's smallest move")
+    coarse_clock: Note[StrictBool] = Field(
+        default=None, description="those two call for fewer, longer samples"
+    )
+    memory_budget: Note[StrictInt] = Field(
+        default=None, description="bytes that a run may use, as on a phone"
+    )
+
+    @property
+    def grain_ms(self) -> float:
+        """By how much a reading of the wall clock can be out."""
+        return (self.idle_ms or 0) + (self.clock_step_ms or 0)
 
 
 class WebGpu(_Device):
@@ -47,6 +58,9 @@ class WebGpu(_Device):
     subgroup_min: int | None = None
     subgroup_max: int | None = None
     matrix_configs: list[MatrixConfig] = Field(default=[], max_length=200)
+    feature_level: Note[StrictStr] = Field(default=None, description="core, or compatibility")
+    prodded: Note[StrictBool] = Field(default=None, description="empty submits made it notice work sooner")
+    lanes_in_order: Note[StrictBool] = Field(default=None, description="lanes follow local_invocation_index")
 
 
 class WebGl(_Device):

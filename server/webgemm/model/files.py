@@ -1,6 +1,8 @@
 """Reads and writes run files, however an editor or a shell has saved them."""
 
 import json
+import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +10,9 @@ from pydantic import ValidationError
 
 from webgemm.errors import InputError, explain
 from webgemm.model.run import Run
+
+# Windows cannot replace a file that is open, and a virus scanner or an indexer holds a new one for a moment.
+_REPLACE_DELAYS_S = (0, 0.05, 0.2, 0.5, 1)
 
 
 def read_text(path: Path) -> str:
@@ -55,6 +60,15 @@ def dump_run(run: Run) -> str:
     return "{\n" + ",\n".join(fields) + "\n}\n"
 
 
+def _replace(partial: Path, path: Path) -> None:
+    for delay in _REPLACE_DELAYS_S:
+        time.sleep(delay)
+        with suppress(PermissionError):
+            partial.replace(path)
+            return
+    raise InputError(f"cannot replace {path}, which may be open elsewhere; its new text is in {partial}")
+
+
 def write_whole(path: Path, text: str) -> None:
     """Replaces a file in one step, so that a crash leaves the old text or the new."""
     try:
@@ -64,7 +78,7 @@ def write_whole(path: Path, text: str) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         partial = path.with_name(f"{path.name}.partial")
         partial.write_text(text, encoding="utf-8")
-        partial.replace(path)
+        _replace(partial, path)
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}") from None
 

@@ -1,5 +1,6 @@
 """One trial's outcome."""
 
+import math
 import statistics
 from collections.abc import Mapping
 from functools import lru_cache
@@ -89,6 +90,9 @@ class Result(Open):
     label: Annotated[str, Field(max_length=200)] | None = Field(default=None, description="a preset's name")
     features: list[Name] = Field(default=[], max_length=20, description="device features the kernel needs")
     kernel_only_ms: Milliseconds | None = Field(default=None, description="without preparation passes")
+    resolution_ms: Note[StrictFloat] = Field(
+        default=None, description="how far a coarse clock may have put a sample out; the interval covers it"
+    )
     check_s: Note[StrictFloat] = Field(default=None, description="how long both checks took")
     sample_s: Note[StrictFloat] = Field(default=None, description="how long a published sample takes")
     spent_s: Note[StrictFloat] = Field(default=None, description="this result's share of the run's time")
@@ -160,7 +164,10 @@ class Result(Open):
     def _rate_the_samples(self) -> Self:
         rates: dict[str, float | None] = dict.fromkeys(("gflops", "gflops_high", "gflops_low"))
         if (median := self.median_ms) is not None:
-            flops, times = self.operation.flops, (median, *median_interval(self.samples_ms))
+            fastest, slowest = median_interval(self.samples_ms)
+            if 0 < (doubt := self.resolution_ms or 0) < math.inf:
+                fastest, slowest = min(fastest, max(median - doubt, median / 2)), max(slowest, median + doubt)
+            flops, times = self.operation.flops, (median, fastest, slowest)
             rates = {name: flops / (ms * 1e6) for name, ms in zip(rates, times, strict=True)}
         # Assigning them one by one took a tenth of an upload's time.
         self.__dict__.update(rates)

@@ -119,7 +119,9 @@ def matrix_peaks(device: WebGpu) -> list[Experiment]:
 
 def other_peaks(device: WebGpu, precisions: Sequence[str]) -> list[Experiment]:
     """The ceilings, beyond plain f32, that kernels in these precisions can meet on this device."""
-    peaks = [peak for peak in matrix_peaks(device) if peak.probe.params.get("precision") in precisions]
+    # Split products run on f16 matrices.
+    wanted = {*precisions, *["f16"] * ("f32split" in precisions)}
+    peaks = [peak for peak in matrix_peaks(device) if peak.probe.params.get("precision") in wanted]
     return peaks + [fma_peak_f16(device)] * ("f16acc" in precisions and "shader-f16" in device.features)
 
 

@@ -28,6 +28,10 @@ _VEC4_BYTES = 16
 _BLOCK_BYTES = THREADS * _VEC4_BYTES
 # Four times the largest cache on any GPU. Slow devices stop far short, when a dispatch is long enough.
 _LARGEST_BYTES = 2**29
+# One band of 256 rows of a matrix.
+_LEAST_BYTES = 2**23
+# A step holds up to four large buffers at once.
+_BUFFERS_A_BUDGET = 5
 COLUMNS = 2048
 _SHARED_LOADS = 32
 _WORKING_SET_LOADS = 4
@@ -37,7 +41,14 @@ def largest_bytes(device: WebGpu) -> int:
     allowed = min(
         _LARGEST_BYTES, limit(device, "maxStorageBufferBindingSize"), limit(device, "maxBufferSize")
     )
-    return 1 << (allowed.bit_length() - 1)
+    if device.memory_budget:
+        allowed = min(allowed, device.memory_budget // _BUFFERS_A_BUDGET)
+    return 1 << (max(allowed, _LEAST_BYTES).bit_length() - 1)
+
+
+def fits(device: WebGpu) -> bool:
+    """Whether the device runs these probes' workgroups, which compatibility mode does not."""
+    return limit(device, "maxComputeInvocationsPerWorkgroup") >= THREADS
 
 
 def stream_pass(action: str, width: int, count: int, *bindings: str, add: int = 0) -> Pass:
@@ -89,25 +100,25 @@ def access_rates(device: WebGpu) -> list[Experiment]:
     ]
 
 
-def _layout(storage: str, order: str) -> Workload:
+def _layout(storage: str, order: str, most_bytes: int) -> Workload:
     buffer = storage == "buffer"
     resource = patterned(each_group=THREADS) if buffer else texture(THREADS)
     source = wgsl("layout", storage=storage, across=ORDERS[order], columns=COLUMNS)
     return Workload(
         passes=[Pass(source=source, bindings=[resource.name])],
         resources=[resource],
-        # From one band of 256 rows to 128 MiB, which every device can bind.
-        groups=(COLUMNS, 2**27 // _BLOCK_BYTES),
+        # From one band of 256 rows to 128 MiB, which every device can bind, or to a phone's share.
+        groups=(COLUMNS, min(2**27, most_bytes) // _BLOCK_BYTES),
         work=Amount(fixed=_BLOCK_BYTES),
         checksum=Amount(fixed=THREADS * (2 * PAIR_SUM if buffer else TEXEL_SUM)),
     )
 
 
-def layout_rates() -> list[Experiment]:
+def layout_rates(device: WebGpu | None = None) -> list[Experiment]:
     return [
         timed(
             Probe(name="layout-rate", params={"storage": storage, "order": order}, unit="GB/s"),
-            [_layout(storage, order)],
+            [_layout(storage, order, largest_bytes(device or WebGpu()))],
         )
         for storage in ("buffer", "texture")
         for order in ORDERS

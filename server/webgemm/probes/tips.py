@@ -56,14 +56,14 @@ def _idiom(idiom: idioms.Idiom) -> Test:
     return lambda probe, device: compared(probe, idiom.workload(idiom.plain), idiom.workload(idiom.tipped))
 
 
-def _tile_filter(taps: int, share: str) -> Workload:
+def _tile_filter(taps: int, share: str, device: WebGpu) -> Workload:
     source = wgsl("tiles", taps=taps, share=share, columns=memory.COLUMNS)
     texture = memory.texture(_TILE_THREADS)
     return Workload(
         passes=[Pass(source=source, bindings=[texture.name], divisor=1 if share == "one" else 4)],
         resources=[texture],
-        # From one row of 16x16 squares to 128 MiB.
-        groups=(memory.COLUMNS // 4, 2**23 // _TILE_THREADS),
+        # From one row of 16x16 squares to 128 MiB, or to a phone's share.
+        groups=(memory.COLUMNS // 4, min(2**23, memory.largest_bytes(device) // 16) // _TILE_THREADS),
         work=Amount(fixed=1),
         checksum=Amount(fixed=_TILE_THREADS * taps * memory.TEXEL_SUM),
     )
@@ -71,7 +71,7 @@ def _tile_filter(taps: int, share: str) -> Workload:
 
 def _tiles(taps: int, plain: str) -> Test:
     return lambda probe, device: compared(
-        probe, _tile_filter(taps, plain), _tile_filter(taps, "four neighbours")
+        probe, _tile_filter(taps, plain, device), _tile_filter(taps, "four neighbours", device)
     )
 
 

@@ -84,7 +84,7 @@ def wgsl(template: str, **context: object) -> str:
 
 
 def limit(device: WebGpu, name: str) -> int:
-    return max(device.limits.get(name, 0), CORE_LIMITS[name])
+    return device.limits.get(name) or CORE_LIMITS[name]
 
 
 def timed(

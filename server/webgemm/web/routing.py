@@ -10,6 +10,7 @@ from webgemm.kernels import Catalogue, kernels
 from webgemm.resources import STATIC
 from webgemm.store import Store
 from webgemm.web.failures import add_failures
+from webgemm.web.isolation import Isolation
 
 
 def add_routes(app: FastAPI, store: Store | None, catalogue: Catalogue | None = None) -> None:
@@ -22,3 +23,4 @@ def add_routes(app: FastAPI, store: Store | None, catalogue: Catalogue | None = 
     mimetypes.add_type("text/javascript", ".js")
     app.mount("/static", StaticFiles(directory=STATIC), name="static")
     add_failures(app)
+    app.add_middleware(Isolation)

@@ -2,7 +2,9 @@
 /** @import { Elapsed, Problem, Texture, WebGlProgram } from "../types.js" */
 import { createFramebuffer, createTexture, linkPass } from "../../runtime/webgl.js";
 import { Cache } from "../cache.js";
+import { StampStep } from "../clock.js";
 import { TrialFailure } from "../failure.js";
+import { memoryBudget } from "../memory.js";
 import { isSoftware } from "../software.js";
 import { webGlJob } from "./job.js";
 import { Matrices } from "./matrices.js";
@@ -24,6 +26,7 @@ function describe(gl) {
     vendor: String(gl.getParameter(debug ? debug.UNMASKED_VENDOR_WEBGL : gl.VENDOR)),
     software: isSoftware(renderer),
     features: [...(floats ? ["render-f32"] : []), ...(halves ? ["render-f16"] : [])],
+    memory_budget: memoryBudget(),
     limits: {
       MAX_TEXTURE_SIZE: Math.min(
         gl.getParameter(gl.MAX_TEXTURE_SIZE),
@@ -43,6 +46,7 @@ export class WebGlExecutor {
   /** @type {Matrices | undefined} */
   #matrices;
   #timer;
+  #stampStep = new StampStep();
   #pixel;
 
   static async open() {
@@ -80,12 +84,17 @@ export class WebGlExecutor {
   surface(size) {
     const { gl } = this;
     const texture = createTexture(gl, size);
-    const framebuffer = createFramebuffer(gl, [texture]);
-    const destroy = () => {
-      gl.deleteFramebuffer(framebuffer);
+    try {
+      const framebuffer = createFramebuffer(gl, [texture]);
+      const destroy = () => {
+        gl.deleteFramebuffer(framebuffer);
+        gl.deleteTexture(texture);
+      };
+      return { texture, framebuffer, destroy };
+    } catch (thrown) {
       gl.deleteTexture(texture);
-    };
-    return { texture, framebuffer, destroy };
+      throw thrown;
+    }
   }
 
   /**
@@ -175,9 +184,11 @@ export class WebGlExecutor {
     for (let polls = 0; polls < TIMER_POLLS && !ready(); polls++) await sleep(1);
     if (!ready()) this.#timer = null;
     const usable = this.#timer && !gl.getParameter(this.#timer.GPU_DISJOINT_EXT);
-    const ms = usable ? gl.getQueryParameter(query, gl.QUERY_RESULT) / 1e6 : 0;
+    const ns = usable ? gl.getQueryParameter(query, gl.QUERY_RESULT) : 0;
     gl.deleteQuery(query);
-    return ms;
+    this.#stampStep.note(BigInt(Math.round(ns)));
+    if (this.#stampStep.tooCoarse) this.#timer = null;
+    return ns / 1e6;
   }
 
   async idle() {

@@ -1,4 +1,5 @@
 /** Opens a WebGPU device with all that its adapter offers, and describes it. */
+import { memoryBudget } from "../memory.js";
 import { isSoftware } from "../software.js";
 
 const USED_FEATURES = ["shader-f16", "subgroups", "timestamp-query", "chromium-experimental-subgroup-matrix"];
@@ -11,8 +12,16 @@ const USED_LIMITS = /** @type {const} */ ([
   "maxTextureDimension2D",
 ]);
 
-/** @param {GPU | undefined} gpu */
-async function requestAdapter(gpu) {
+/** @typedef {<T>(work: Promise<T>, what: string) => Promise<T>} Bounded gives up on a wait that takes too long */
+
+/** @type {Bounded} */
+export const unbounded = (work) => work;
+
+/**
+ * The adapter that all our kernels and their rivals run on.
+ * @param {GPU | undefined} gpu
+ */
+export async function requestAdapter(gpu, bounded = unbounded) {
   if (!gpu) {
     throw new Error(
       globalThis.isSecureContext === false
@@ -20,22 +29,30 @@ async function requestAdapter(gpu) {
         : "This browser has no WebGPU, or has it switched off.",
     );
   }
-  const adapter = await gpu.requestAdapter({ powerPreference: "high-performance" });
-  if (!adapter) throw new Error("This browser has WebGPU but offers no adapter for this GPU or driver.");
-  return adapter;
+  // An older phone has an adapter only in compatibility mode, with lower limits.
+  for (const mode of [{}, { featureLevel: "compatibility" }]) {
+    const asking = gpu.requestAdapter({ powerPreference: "high-performance", ...mode });
+    const adapter = await bounded(asking, "asking for a WebGPU adapter");
+    if (adapter) return { adapter, featureLevel: mode.featureLevel ?? "core" };
+  }
+  throw new Error("This browser has WebGPU but offers no adapter for this GPU or driver.");
 }
 
 /**
  * @param {GPU | undefined} gpu
  * @returns {Promise<{ device: GPUDevice, description: Record<string, any> }>}
  */
-export async function openDevice(gpu) {
-  const adapter = await requestAdapter(gpu);
+export async function openDevice(gpu, bounded = unbounded) {
+  const { adapter, featureLevel } = await requestAdapter(gpu, bounded);
   const features = USED_FEATURES.filter((name) => adapter.features.has(name));
   const limits = Object.fromEntries(USED_LIMITS.map((name) => [name, adapter.limits[name]]));
-  const device = await adapter.requestDevice({
+  const asking = adapter.requestDevice({
     requiredFeatures: /** @type {GPUFeatureName[]} */ (features),
     requiredLimits: limits,
+  });
+  const device = await bounded(asking, "asking for a WebGPU device").catch((thrown) => {
+    asking.then((late) => late.destroy()).catch(() => {});
+    throw thrown;
   });
   /** @type {Record<string, any>} */
   const info = adapter.info ?? {};
@@ -45,8 +62,10 @@ export async function openDevice(gpu) {
     device: info.device ?? "",
     description: info.description ?? "",
     software: Boolean(info.isFallbackAdapter) || isSoftware(`${info.architecture} ${info.description}`),
+    feature_level: featureLevel,
     features,
     limits,
+    memory_budget: memoryBudget(),
     subgroup_min: info.subgroupMinSize ?? null,
     subgroup_max: info.subgroupMaxSize ?? null,
     matrix_configs: Array.from(info.subgroupMatrixConfigs ?? [], (/** @type {any} */ config) => ({

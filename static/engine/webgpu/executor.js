@@ -2,11 +2,13 @@
 /** @import { Elapsed, Problem, WebGpuProgram } from "../types.js" */
 import { compilePass } from "../../runtime/webgpu.js";
 import { Cache } from "../cache.js";
+import { StampStep } from "../clock.js";
 import { messageOf, TrialFailure } from "../failure.js";
-import { openDevice } from "./device.js";
+import { openDevice, unbounded } from "./device.js";
 import { webGpuJob } from "./job.js";
 import { Matrices } from "./matrices.js";
 import { placedError } from "./placed-error.js";
+import { learnToWait, promptly } from "./waiting.js";
 
 const STAMP_BYTES = 16;
 
@@ -16,14 +18,41 @@ export class WebGpuExecutor {
   #pipelines = new Cache();
   /** @type {Matrices | undefined} */
   #matrices;
-  #stamps;
+  /** @type {GPUQuerySet | null} */
+  #stamps = null;
+  #stampStep = new StampStep();
+  /** @type {bigint | undefined} */
+  #lastStamp;
   #resolvedStamps;
   #readableStamps;
 
   /** @param {GPU | undefined} gpu */
-  static async open(gpu) {
-    const { device, description } = await openDevice(gpu);
-    return new WebGpuExecutor(device, description);
+  static async open(gpu, bounded = unbounded) {
+    const { device, description } = await openDevice(gpu, bounded);
+    const executor = new WebGpuExecutor(device, description);
+    try {
+      await bounded(executor.#getReady(), "WebGPU's first work");
+    } catch (thrown) {
+      executor.close();
+      throw thrown;
+    }
+    return executor;
+  }
+
+  async #getReady() {
+    const { device, description } = this;
+    description.prodded = await learnToWait(device);
+    if (!device.features.has("timestamp-query")) return;
+    // Metal has few counter buffers, so the feature can be listed and a query set still fail.
+    try {
+      this.#stamps = await this.watched(() => device.createQuerySet({ type: "timestamp", count: 2 }));
+      await this.timeSubmits([null], () => {});
+    } catch {
+      this.#stamps = null;
+      description.features = description.features.filter(
+        (/** @type {string} */ name) => name !== "timestamp-query",
+      );
+    }
   }
 
   /** @param {GPUDevice} device @param {Record<string, any>} description */
@@ -35,8 +64,6 @@ export class WebGpuExecutor {
       this.lost = true;
     });
     const { QUERY_RESOLVE, COPY_SRC, COPY_DST, MAP_READ } = GPUBufferUsage;
-    const timed = device.features.has("timestamp-query");
-    this.#stamps = timed ? device.createQuerySet({ type: "timestamp", count: 2 }) : null;
     this.#resolvedStamps = device.createBuffer({ size: STAMP_BYTES, usage: QUERY_RESOLVE | COPY_SRC });
     this.#readableStamps = device.createBuffer({ size: STAMP_BYTES, usage: MAP_READ | COPY_DST });
   }
@@ -88,10 +115,11 @@ export class WebGpuExecutor {
     this.device.pushErrorScope("validation");
     const outcome = (async () => work())();
     outcome.catch(() => {}); // Rethrown below, unless a scope names the cause.
-    const [invalid, full] = await Promise.all([this.device.popErrorScope(), this.device.popErrorScope()]);
+    const scopes = Promise.all([this.device.popErrorScope(), this.device.popErrorScope()]);
+    const [invalid, full] = await promptly(this.device, scopes);
     const fault = full ?? invalid;
     if (fault) throw new TrialFailure("unsupported", fault.message);
-    return await outcome;
+    return await promptly(this.device, outcome);
   }
 
   /**
@@ -129,7 +157,11 @@ export class WebGpuExecutor {
         this.device.queue.onSubmittedWorkDone().then(() => performance.now()),
         this.readMapped(this.#readableStamps).then((bytes) => new BigUint64Array(bytes)),
       ]);
-      return { wallMs: end - start, gpuMs: querySet ? Number(ended - begun) / 1e6 : null };
+      this.#stampStep.note(begun - (this.#lastStamp ?? begun));
+      this.#stampStep.note(ended - begun);
+      this.#lastStamp = ended;
+      const usable = querySet && !this.#stampStep.tooCoarse;
+      return { wallMs: end - start, gpuMs: usable ? Number(ended - begun) / 1e6 : null };
     });
   }
 
@@ -162,7 +194,7 @@ export class WebGpuExecutor {
 
   async idle() {
     this.submit(() => {});
-    await this.device.queue.onSubmittedWorkDone();
+    await promptly(this.device, this.device.queue.onSubmittedWorkDone());
   }
 
   close() {

@@ -9,6 +9,8 @@ from webgemm.probes import arithmetic, compiling, fragments, memory, tips
 from webgemm.probes.workload import Experiment, unmeasured
 
 _SECONDS = 30
+_WEBGL_ALONE_SECONDS = 6
+_LAST_PROBE_S = 3
 _ABOUT_PROBES = 110
 
 
@@ -19,7 +21,7 @@ def _webgpu_steps(ctx: Context, device: WebGpu) -> Iterator[tuple[str, list[Expe
     for op in arithmetic.OPS:
         yield f"Latency of {op}", arithmetic.chain_times(device, op)
     yield "Caches", memory.working_sets(device, measured(ctx, "memory-bandwidth"))
-    yield "Memory habits", [*memory.access_rates(device), *memory.layout_rates()]
+    yield "Memory habits", [*memory.access_rates(device), *memory.layout_rates(device)]
     yield "Banks and subgroups", [*memory.bank_rates(), memory.subgroup_size(device)]
     yield "Registers", arithmetic.register_rates()
     yield "Compile time", compiling.compile_times()
@@ -38,12 +40,15 @@ def _steps(ctx: Context) -> Iterator[tuple[str, list[Experiment]]]:
 def _stages(ctx: Context) -> Stage[None]:
     yield from ceilings(ctx, brief=False)
     for label, experiments in _steps(ctx):
-        for step in probe_each(ctx, label, experiments):
-            yield step.model_copy(update={"progress": len(ctx.probes) / _ABOUT_PROBES})
+        for step in probe_each(ctx, label, experiments, until_s=_SECONDS - _LAST_PROBE_S):
+            # Where only some probes will run, time is the better guide.
+            by_count = ctx.environment.webgpu and not ctx.environment.webgpu.coarse_clock
+            yield step.model_copy(update={"progress": len(ctx.probes) / _ABOUT_PROBES if by_count else None})
 
 
-PLANS = [
-    Plan(
-        "profile", "About 30 seconds: this GPU's ceilings, caches and habits.", _stages, lambda ctx: _SECONDS
-    )
-]
+def _seconds(ctx: Context) -> float:
+    webgl = ctx.environment.webgl
+    return _SECONDS if ctx.environment.webgpu or (webgl and webgl.coarse_clock) else _WEBGL_ALONE_SECONDS
+
+
+PLANS = [Plan("profile", "This GPU's ceilings, caches and habits.", _stages, _seconds)]

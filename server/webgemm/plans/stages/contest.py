@@ -10,7 +10,9 @@ from itertools import chain, islice, zip_longest
 from webgemm.kernels import Kernel
 from webgemm.model import Environment, Operation, Params, WebGpu
 from webgemm.plans.protocol import Candidate, Entry, Outcome, Step
+from webgemm.plans.stages.finals import FINALISTS, finalists, finals_s, hurried_finalist_s, still_standing
 from webgemm.plans.stages.rivals import best_setup, rivals_in
+from webgemm.plans.stages.sizing import FIRST_COMPILE_S
 from webgemm.plans.stages.trials import (
     FINAL_ROUNDS,
     Context,
@@ -26,14 +28,13 @@ from webgemm.search.climb import propose
 _SCREENING = ("panel", "search")
 _SEARCH_BATCH = 5
 _READY_FIRST = 2
-_FINALISTS = 3
-# Screening is good to a few percent, so a setting further behind than this cannot win the finals.
-_FINALIST_MARGIN = 1.08
 # A family further behind the leader than this is not climbed.
 _FAMILY_MARGIN = 1.2
 # A candidate predicted to be this many times slower than the best is not worth timing.
 _HOPELESS = 5
 _DRIFT_SAMPLES = 3
+# Under a coarse clock, a budget of fewer finalists' time than this sends only the leader to the finals.
+_WHOLE_FIELD = 10
 # Shares of the time for screening: starting points get the first, and classics wait for the second.
 _STARTS_SHARE, _CLASSICS_AFTER, _CLASSICS_SHARE = 0.5, 0.6, 0.15
 # A published figure takes about 15 products, which may use up the budget but not multiply it.
@@ -41,11 +42,6 @@ _PRODUCTS_A_BUDGET = 12
 _LEAST_SLOWEST_MS = 2000
 # Seconds that a compile may take: at most, and however small the budget, for any kernel and for a classic.
 _LONGEST_COMPILE_S, _LEAST_COMPILE_S, _LEAST_CLASSIC_COMPILE_S = 120, 20, 5
-
-
-def finalists(outcomes: Sequence[Outcome]) -> list[Outcome]:
-    ranked = fastest_first(outcomes)
-    return [o for o in ranked[:_FINALISTS] if (o.ms or 0) <= (ranked[0].ms or 0) * _FINALIST_MARGIN]
 
 
 def _in_turn(queues: Sequence[Sequence[Candidate]]) -> list[Candidate]:
@@ -61,6 +57,11 @@ class Contest:
     panel: Sequence[Entry] = ()
     rounds: int = FINAL_ROUNDS
     baselines: bool = True
+    lone_finalist: bool = False
+
+    @cached_property
+    def _hurried_s(self) -> float:
+        return hurried_finalist_s(self.ctx.environment.device(self.api))
 
     @cached_property
     def part(self) -> str:
@@ -116,18 +117,32 @@ class Contest:
 
     def _finalists(self) -> list[Outcome]:
         fixed = fastest_first(self.ctx.outcomes(self.part, "baseline"))
+        finals = self.ctx.outcomes(self.part, "final")
+        lone = self.lone_finalist or self.budget_s < _WHOLE_FIELD * self._hurried_s
         # Most callers of /api/best have only core WebGPU, so the best setting for them is published too.
         core = replace(self.ctx, environment=Environment(webgpu=WebGpu()))
-        portable = islice((o for o in fastest_first(self._screened) if core.can_run(o, self.op)), 1)
-        field = [outcome for line in self._lines.values() for outcome in finalists(line)]
+        ranked = fastest_first(still_standing(self._screened, finals))
+        portable = islice((o for o in ranked if core.can_run(o, self.op)), 0 if lone else 1)
+        lines = (still_standing(line, finals) for line in self._lines.values())
+        field = [outcome for line in lines for outcome in finalists(line, 1 if lone else FINALISTS)]
         return [*field, *(o for o in portable if o not in field), *fixed]
 
+    @cached_property
+    def _baselines(self) -> list[Candidate]:
+        return self._starts("baseline") if self.baselines else []
+
+    @property
+    def _time_left_s(self) -> float:
+        before_finals = (o for o in self.ctx.outcomes(self.part) if o.stage not in ("rival", "final"))
+        return self.budget_s - spent(before_finals)
+
     def _screening_time_left(self) -> float:
-        # Besides its rounds, a finalist is paced, warmed up and checked twice.
-        finals = sum(1.2 * (self.rounds + 4) * o.sample_s + 2 * o.check_s for o in self._finalists())
-        before_finals = [o for o in self.ctx.outcomes(self.part) if o.stage not in ("rival", "final")]
+        field = self._finalists()
+        finals = finals_s(field, self.rounds)
+        if self._hurried_s:
+            finals = max(min(finals, self.budget_s / 2), len([*field, *self._baselines]) * self._hurried_s)
         typical_trial = spent(self._screened) / max(1, len(self._screened))
-        return self.budget_s - spent(before_finals) - finals - typical_trial
+        return self._time_left_s - finals - typical_trial
 
     def _climb(self, count: int) -> list[Candidate]:
         """Proposals from the leading family, and now and then from one that is close behind.
@@ -182,6 +197,11 @@ class Contest:
             return min(_LONGEST_COMPILE_S, max(_LEAST_CLASSIC_COMPILE_S, self.budget_s * _CLASSICS_SHARE))
         return min(_LONGEST_COMPILE_S, max(_LEAST_COMPILE_S, self.budget_s / 2))
 
+    @property
+    def _first_compile_s(self) -> float:
+        """Until something has a figure there is more patience, since giving up may leave none."""
+        return min(_LONGEST_COMPILE_S, max(FIRST_COMPILE_S, self.budget_s))
+
     def _slowest_leader_ms(self, candidates: Sequence[Candidate]) -> float:
         """The time that these have to beat, each in its own line."""
         leaders = (fastest_first(self._lines[name]) for name in {self._line_of(c) for c in candidates})
@@ -198,7 +218,7 @@ class Contest:
             queued=list(later),
             time_left_s=max(0, time_left_s),
             slowest_ms=min(self._slowest_ms, self._slowest_leader_ms(now) * _HOPELESS),
-            compile_limit_s=self._compile_limit_s(now, best[0]) if best else _LONGEST_COMPILE_S,
+            compile_limit_s=self._compile_limit_s(now, best[0]) if best else self._first_compile_s,
         )
 
     def _late_starts(self) -> list[Candidate]:
@@ -237,9 +257,11 @@ class Contest:
         return [Candidate(kernel=kernel.name, params=kernel.defaults) for kernel in barred]
 
     def _once(self, candidates: Sequence[Candidate], stage: str, label: str) -> Stage[list[Outcome]]:
+        # A rival's first product may fetch and compile a whole library.
+        limit_s = _LONGEST_COMPILE_S if stage == "rival" else self._first_compile_s
         return each_once(
             self.ctx, candidates, self.op, part=self.part, stage=stage, mode="screen", label=label,
-            slowest_ms=self._slowest_ms,
+            slowest_ms=self._slowest_ms, time_left_s=max(0, self._time_left_s), compile_limit_s=limit_s,
         )  # fmt: skip
 
     def _rivals(self) -> Stage[list[Outcome]]:
@@ -251,21 +273,27 @@ class Contest:
         return [outcome for outcome in field if outcome]
 
     def screen(self) -> Stage[list[Outcome]]:
-        """Everything before the finals; returns those who reach them."""
+        """Everything before the finals; returns those who reach them.
+
+        Under a coarse clock a trial takes seconds, so the baseline waits for the finals and no panel runs.
+        """
         if not self.ctx.outcomes(self.part, "final"):
-            fixed = self._excuses() + (self._starts("baseline") if self.baselines else [])
+            fixed = self._excuses() + ([] if self._hurried_s else self._baselines)
             yield from self._once(fixed, "baseline", f"Timing the baseline at {self._title}")
-            yield from self._once(
-                self._runnable(self.panel), "panel", f"Timing the fixed panel at {self._title}"
-            )
+            if not self._hurried_s and (self._time_left_s > 0 or not fastest_first(self._screened)):
+                label = f"Timing the fixed panel at {self._title}"
+                yield from self._once(self._runnable(self.panel), "panel", label)
         yield from self._search()
         return self._finalists() + (yield from self._rivals())
 
     def run(self) -> Stage[list[Outcome]]:
-        field = yield from self.screen()
+        field = [*(yield from self.screen()), *(self._baselines if self._hurried_s else [])]
+        # Rivals' rounds are not taken from the budget.
+        stretch = len(field) / max(1, sum(entrant.kernel in self.ctx.catalogue for entrant in field))
         return (
             yield from each_once(
                 self.ctx, field, self.op, part=self.part, stage="final", mode="final",
                 label=f"Finals of {self._title}", rounds=self.rounds, slowest_ms=4 * self._slowest_ms,
+                time_left_s=max(0, self._time_left_s) * stretch,
             )
         )  # fmt: skip

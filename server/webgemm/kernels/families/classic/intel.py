@@ -5,6 +5,7 @@ from webgemm.kernels.declaration import Constraint, Kernel, Param, Setting
 from webgemm.kernels.families.classic.starts import by_vendor
 from webgemm.kernels.families.classic.tiling import (
     Tiling,
+    crew_obstacle,
     from_buffers,
     of_blocks,
     to_textures,
@@ -68,7 +69,9 @@ def _texture(p: Setting, op: Operation) -> ComputeBlueprint:
     tiling = _texture_tiling(p)
     textures, copies = to_textures(op, tiling, a_along_k=False)
     multiply = tiling.dispatch(op, "intel_texture", (*textures, "c"))
-    return ComputeBlueprint(passes=[*copies, multiply], textures=textures, features=["subgroups"])
+    return ComputeBlueprint(
+        passes=[*copies, multiply], textures=textures, features=["subgroups"], device_obstacle=crew_obstacle
+    )
 
 
 KERNELS = [

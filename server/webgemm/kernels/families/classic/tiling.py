@@ -1,12 +1,12 @@
 """What the classic families share: one tile of C a workgroup, and operands laid out to suit it."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from webgemm.kernels.blueprint import ComputeBlueprint, Dispatch
 from webgemm.kernels.declaration import Constraint, Setting
 from webgemm.kernels.operands import Passes, operands
-from webgemm.model import Operation, Texture
+from webgemm.model import Environment, Operation, Texture
 from webgemm.model.tensors import F32, ceil_div, round_up
 
 COPY_THREADS = 128
@@ -74,6 +74,13 @@ def workgroup_limits(tiling: Callable[[Setting], Tiling], most_outputs: int = 12
     )
 
 
+def crew_obstacle(environment: Environment) -> str | None:
+    """For kernels that shuffle values within a crew, which takes adjacent threads to be adjacent lanes."""
+    if environment.webgpu and environment.webgpu.lanes_in_order is False:
+        return "needs a subgroup's lanes to follow local_invocation_index, and on this device they do not"
+    return None
+
+
 def from_buffers(
     op: Operation,
     tiling: Tiling,
@@ -90,7 +97,8 @@ def from_buffers(
         for operand, along_k in zip(operands(op), (a_along_k, False), strict=True)
     )
     multiply = tiling.dispatch(op, template, (a.name, b.name, "c"), shared_bytes=shared_bytes, a=a, b=b)
-    return passes.finish(multiply, features=features)
+    blueprint = passes.finish(multiply, features=features)
+    return replace(blueprint, device_obstacle=crew_obstacle) if "subgroups" in features else blueprint
 
 
 def to_textures(

@@ -1,0 +1,45 @@
+/**
+ * Firefox looks for finished work only every 100 ms, and on each submit. Empty submits during a wait make it
+ * look sooner. This module can go when Firefox reports completion as it happens.
+ */
+
+const PROD_EVERY_MS = 1;
+/** No browser that reports completion promptly takes this long over an empty round trip. */
+const LATE_MS = 20;
+
+/** It is a habit of the browser, so what one device shows holds for a rival's device too. */
+let needsProdding = false;
+
+/** @template T @param {GPUDevice} device @param {Promise<T>} work */
+function prodding(device, work) {
+  const timer = setInterval(() => device.queue.submit([]), PROD_EVERY_MS);
+  return work.finally(() => clearInterval(timer));
+}
+
+/**
+ * `work`, which waits for the device, noticed as soon as this browser allows.
+ * @template T @param {GPUDevice} device @param {Promise<T>} work
+ */
+export const promptly = (device, work) => (needsProdding ? prodding(device, work) : work);
+
+/**
+ * Finds out whether prodding helps. It is never used where completion is prompt anyway.
+ * @param {GPUDevice} device
+ * @returns {Promise<boolean>}
+ */
+export async function learnToWait(device) {
+  /** The shorter of two round trips. @param {(done: Promise<void>) => Promise<void>} wait */
+  const idleMs = async (wait) => {
+    const once = async () => {
+      const start = performance.now();
+      device.queue.submit([device.createCommandEncoder().finish()]);
+      await wait(device.queue.onSubmittedWorkDone());
+      return performance.now() - start;
+    };
+    return Math.min(await once(), await once());
+  };
+  if (needsProdding) return true;
+  const plainMs = await idleMs((done) => done);
+  needsProdding = plainMs > LATE_MS && (await idleMs((done) => prodding(device, done))) < plainMs / 2;
+  return needsProdding;
+}

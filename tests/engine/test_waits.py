@@ -1,0 +1,71 @@
+"""Each wait that a browser or a server can leave hanging ends in a cause, and the run goes on."""
+
+import pytest
+
+from tests.engine.test_faults import before
+from tests.support import run_plan
+
+# `hang()` never settles, and makes the latest long timer fire at once, so that no test sits out a limit.
+HANG = """{
+    const long = new Map();
+    const soon = setTimeout.bind(window);
+    for (const kind of ["Timeout", "Interval"]) {
+        const [set, clear] = [window[`set${kind}`], window[`clear${kind}`]];
+        window[`set${kind}`] = (action, ms, ...rest) => {
+            const id = set(action, ms, ...rest);
+            if (ms >= 10000) long.set(id, action);
+            return id;
+        };
+        window[`clear${kind}`] = (id) => (long.delete(id), clear(id));
+    }
+    window.hang = () => new Promise(() => soon(() => [...long.values()].forEach((action) => action()), 100));
+}"""
+BOTH = {"shapes": ["16"], "budget": 0.1, "kernels": ["naive", "webgl-classic"], "precisions": ["f32"]}
+
+
+def apis_published(run):
+    return {result.api for result in run.results if result.published}
+
+
+@pytest.mark.parametrize(
+    ("method", "cause"),
+    [
+        ("GPU.requestAdapter", "asking for a WebGPU adapter took over 10 s"),
+        ("GPUAdapter.requestDevice", "asking for a WebGPU device took over 10 s"),
+        ("GPUQueue.onSubmittedWorkDone", "WebGPU's first work took over 10 s"),
+    ],
+)
+def test_a_device_that_never_opens_leaves_webgl2(page, site, method, cause):
+    run = run_plan(page, site, BOTH, HANG + before(method, "return hang()"))
+    assert run.environment.missing == {"webgpu": cause}
+    assert apis_published(run) == {"webgl2"}
+
+
+def test_where_nothing_compiles_only_two_limits_are_sat_out(page, site):
+    never = before("GPUDevice.createComputePipelineAsync", "return hang()")
+    run = run_plan(page, site, {**BOTH, "kernels": ["naive", "tiled", "webgl-classic"]}, HANG + never)
+    reasons = [result.reason for result in run.results if result.api == "webgpu"]
+    assert reasons[:2] == ["compiling took over 30 s"] * 2
+    assert reasons[2:] and all("no shader has compiled" in reason for reason in reasons[2:])
+    assert apis_published(run) == {"webgl2"}
+
+
+def unanswered(times):
+    return f"""{{
+        const ask = fetch;
+        let asked = 0;
+        window.fetch = (url, request) => {{
+            if (url !== "/api/plan" || ++asked > {times}) return ask(url, request);
+            hang();
+            return new Promise((_, fail) => request.signal.addEventListener("abort", fail));
+        }};
+    }}"""
+
+
+def test_a_request_for_a_step_that_hangs_is_made_again(page, site):
+    assert apis_published(run_plan(page, site, BOTH, HANG + unanswered(1))) == {"webgpu", "webgl2"}
+
+
+def test_a_server_that_never_answers_is_named(page, site):
+    with pytest.raises(AssertionError, match="The server did not answer within 15 s"):
+        run_plan(page, site, BOTH, HANG + unanswered(99))
