@@ -53,6 +53,7 @@ def test_each_kernel_gets_a_figure_on_the_manifests_product(tuned):
     run = api.load_run(tuned / "runs/base.json")
     published = {(r.kernel, r.own, str(r.operation)) for r in run.results if r.published}
     assert published == {("my-gemm", True, "24x24x24 f32 trans-b"), ("naive", None, "24x24x24 f32 trans-b")}
+    assert re.search(r"(?m)^ ?my-gemm .* \d+%", (tuned / "table.txt").read_text())
 
 
 def test_an_upload_has_no_path(tuned, monkeypatch):

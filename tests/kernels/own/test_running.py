@@ -1,9 +1,11 @@
 """Users' kernels in a real browser."""
 
+import numpy as np
 import pytest
 
-from tests.kernels.own.project import PLAIN, edited, project
-from tests.support import run_plan
+import webgemm
+from tests.kernels.own.project import EXAMPLE, PLAIN, edited, project
+from tests.support import ROOT, run_plan
 from webgemm.headless.server import serving
 from webgemm.kernels.own import with_manifests
 from webgemm.web.measuring.routes import measuring_app
@@ -58,6 +60,20 @@ def test_an_unusual_interface_works(checked):
 def test_a_fault_at_the_edges_is_wrong_only_there(checked):
     results = checked({"ceil(n / TILE)": "max(1, n // TILE)"})
     assert {(r.n, r.status) for r in results} == {(133, "wrong"), (3, "ok"), (128, "ok")}
+
+
+def test_an_exported_module_multiplies(page, site):
+    text = webgemm.render_kernel(EXAMPLE / "gemm.toml", (5, 12, 20), params={"TILE": 4}, format="js")
+    a, b = np.arange(100).reshape(5, 20), np.arange(240).reshape(20, 12) % 7
+    page.route("**/exported.js", lambda route: route.fulfill(path=ROOT / "tests/kernels/exported.js"))
+    page.goto(f"{site}/api/kernels")
+    script = """async ([text, a, b]) => {
+      const { gemm, buffer, submit } = await (await import("/exported.js")).open(text);
+      const c = buffer(240);
+      return submit((encoder) => gemm.encode(encoder, buffer(400, [a]), buffer(960, [b]), c), c);
+    }"""
+    answer = page.evaluate(script, [text, a.ravel().tolist(), b.ravel().tolist()])
+    assert answer["floats"] == (a @ b).ravel().tolist()
 
 
 def place_of(word, text):
