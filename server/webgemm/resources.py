@@ -12,3 +12,4 @@ def _folder(name: str) -> Path:
 
 SHADERS = _folder("shaders")
 STATIC = _folder("static")
+REFERENCE_RUNS = _folder("runs/reference")

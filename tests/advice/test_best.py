@@ -1,11 +1,9 @@
 """Recommendations, on both databases."""
 
 import json
-import shutil
-import subprocess
 
 import pytest
-from pydantic_core import to_json
+import sqlalchemy as sa
 
 from tests.crowd.samples import (
     M2,
@@ -25,14 +23,13 @@ from tests.crowd.samples import (
     setting,
     wrong,
 )
-from tests.support import require
 from webgemm.advice.best import recommend
 from webgemm.advice.table import offline_table
 from webgemm.crowd.leaderboard import Filters, leaderboard
 from webgemm.errors import InputError
 from webgemm.kernels.families.tiled_starts import PANEL
 from webgemm.plans.protocol import RunSettings
-from webgemm.resources import STATIC
+from webgemm.store.schema import summaries
 from webgemm.web.crowd.queries import BestQuery, ShipQuery
 from webgemm.web.crowd.winners import known_winners
 
@@ -186,15 +183,7 @@ def test_which_one_kernel_to_ship(store):
     assert ShipQuery(gpu=["apple-m2", RTX_3080]).answer(store).choice.preset == PANEL[0]
 
 
-_LOOKUP = """
-const { lookup } = await import(process.argv[1]);
-const { table, queries } = JSON.parse((await import("node:fs")).readFileSync(0, "utf8"));
-console.log(JSON.stringify(queries.map((query) => lookup(table, query))));
-"""
-
-
-def test_the_offline_table_answers_as_the_server_does(store):
-    require(shutil.which("node"), "Node")
+def test_the_offline_table_answers_as_the_server_does(store, look_up):
     renoir = "ANGLE (AMD, Vulkan 1.4.335 (AMD Radeon Graphics (RADV RENOIR) (0x000015E7)), radv)"
     store.add_all(
         [
@@ -240,8 +229,94 @@ def test_the_offline_table_answers_as_the_server_does(store):
                 {n: getattr(found, n) for n in ("kernel", "kernel_version", "params", "match", "runs")}
             )
 
-    command = ["node", "--input-type=module", "-e", _LOOKUP, (STATIC / "crowd/lookup.js").as_uri()]
-    given = to_json({"table": offline_table(store), "queries": queries})
-    answers = json.loads(subprocess.run(command, input=given, capture_output=True, check=True).stdout)
+    answers = look_up(offline_table(store), queries)
     assert list(zip(queries, answers, strict=True)) == list(zip(queries, expected, strict=True))
     assert {answer["match"] for answer in answers} == {"model", "architecture", "vendor", "default"}
+
+
+def test_settings_are_compared_within_runs(store):
+    # The fast cards never tried B, which wins wherever it meets A.
+    store.add_all([run(result(2000, A), result(1000, C)) for _ in range(3)])
+    store.add_all([run(result(1000, A), result(1100, B)) for _ in range(2)])
+    found = best(store)
+    assert found.params == B and found.evidence.median_gflops == pytest.approx(1100)
+
+
+def test_a_nearby_size_or_a_relative_beats_a_slow_exact_measurement(store):
+    store.add(run(result(400, {}, kernel="naive"), plan="tune"))
+    assert (best(store).kernel, best(store).match) == ("tiled", "default")
+    store.add(run(result(9000, B), renderer=RTX_3060))
+    assert (best(store).params, best(store).match) == (B, "architecture")
+    store.add(run(result(500, C), result(9000, A, size=1000)))
+    found = best(store)
+    assert (found.params, found.evidence.operation.m) == (A, 1000) and "nearby" in found.why
+
+
+def test_what_counts_as_evidence(store):
+    store.add(run(result(900, A), result(800, B, weights="q4")))
+    assert best(store, bias=True, activation="gelu", batch=2).params == A
+    assert best(store, weights="q6_k").params == B
+    for shape in ("1x1024x1024", "24x1024x1024", "1024x16x1024", "1024x1024x16"):
+        assert best(store, shape=shape).match == "default"
+    store.add(run(result(900, {}, kernel="matvec", m=1), renderer=M2, vendor="apple"))
+    assert (best(store, M2).match, best(store, M2, shape="1x2048x1024").match) == ("default", "model")
+
+
+def test_a_user_s_own_kernel_is_never_advised(store):
+    store.add(run(result(900, A, own=True), wrong(B, own=True)))
+    assert best(store).match == "default" and leaderboard(store, Filters()).rows == []
+    store.add(run(result(900, B)))
+    assert best(store).params == B
+
+
+def test_older_versions_stay_on_show_and_carry_over(store):
+    before_band = {name: value for name, value in setting(pad=0).items() if name != "band"}
+    old = {"kernel_version": TILED.version - 1}
+    store.add(run(result(900, {**before_band, "gone": 1}, **old), result(100, **NAIVE)))
+    store.add(run(result(700, {**A, "tile_m": 48}, **old), renderer=M2, vendor="apple"))
+    found = best(store)
+    assert (found.params, found.evidence.outdated, found.kernel_version) == (
+        setting(pad=0),
+        True,
+        TILED.version,
+    )
+    assert [start.params for start in known_winners(store, run().environment, RunSettings())] == [
+        found.params
+    ]
+    assert best(store, M2).match == "default"
+    shown = [
+        (round(row.median), row.outdated) for row in store.rows(sa.select(summaries).filter_by(headline=True))
+    ]
+    assert sorted(shown) == [(700, True), (900, True)]
+
+    store.add(run(result(800, B)))
+    assert (best(store).params, best(store).evidence.outdated) == (B, False)
+    assert [round(row.median) for row in leaderboard(store, Filters()).rows] == [800, 700]
+
+
+def test_says_what_more_limits_would_gain(store):
+    store.add(run(result(900, WIDE), result(600, A)))
+    upgrade = best(store).upgrade
+    assert (upgrade.params, upgrade.gain, upgrade.features) == (WIDE, 1.5, [])
+    assert upgrade.limits == {"maxComputeInvocationsPerWorkgroup": 1024, "maxComputeWorkgroupSizeX": 1024}
+    assert best(store, limits=[json.dumps(upgrade.limits)]).upgrade is None
+
+
+def test_f16_sums_come_with_their_range(store):
+    assert best(store, precision="f16").safe_range is None
+    most = best(store, precision="f16acc", features=["shader-f16"]).safe_range.max_abs_input
+    assert 0.999 * 65504 < 1024 * most**2 <= 65504
+
+
+def test_every_chosen_gpu_counts_in_what_to_ship(store):
+    store.add(run(result(1000, A)))
+    store.add(run(result(100, B), *panel(30), renderer="Apple GPU", vendor="apple", architecture="metal-3"))
+    shipment = ShipQuery(gpu=[RTX_3080, "Apple GPU"]).answer(store)
+    assert len(shipment.gpus) == 2 and not shipment.unmeasured
+    for option in (shipment.choice, *shipment.alternatives):
+        counted = option.shares | option.estimates
+        assert len(counted) == 2 and option.untimed == list(option.estimates) != []
+        assert option.mean_share == pytest.approx(sum(counted.values()) / 2) and option.worst_share <= 0.5
+    assert ShipQuery(shape="1x4096x4096").answer(store).choice.kernel == "matvec"
+    in_f16 = ShipQuery(precision="f16acc").answer(store)
+    assert in_f16.choice.features == ["shader-f16"] and in_f16.safe_range

@@ -1,62 +1,27 @@
-"""Recommends a kernel setting for a GPU, from the nearest evidence that the crowd has."""
+"""The ranking as its users take it: a recommendation with its reasons, and starting points for the tuner."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
+import math
 from dataclasses import dataclass, replace
 from itertools import islice
-from typing import Any, Literal
 
-import sqlalchemy as sa
-
-from webgemm.advice.defaults import default_settings
-from webgemm.advice.evidence import Contender, distance, fault_counts, is_suspect, rank_settings
-from webgemm.errors import InputError
-from webgemm.gpus import Identity, backend_family, identify_device
-from webgemm.kernels import Kernel, kernels
+from webgemm.advice.caller import Caller, Match
+from webgemm.advice.defaults import nothing_runs
+from webgemm.advice.evidence import fault_counts
+from webgemm.advice.likeness import is_modelled, kind_of
+from webgemm.advice.ranking import Ranked, Ranking
+from webgemm.kernels import Kernel
 from webgemm.kernels.address import shader_url
 from webgemm.kernels.declaration import Setting
-from webgemm.model import Environment, Operation, Params
+from webgemm.kernels.families.tiled_starts import microseconds
+from webgemm.model import CORE_LIMITS, Operation, Params
+from webgemm.model.tensors import F16
 from webgemm.store import Store
-from webgemm.store.derive import operation_of
-from webgemm.store.schema import OPERATION_COLUMNS, summaries
-from webgemm.store.settings import read_setting, setting_key
+from webgemm.store.settings import read_setting
 from webgemm.store.summaries import QUORUM, settings_of
 
-Match = Literal["model", "architecture", "vendor", "default"]
+LARGEST_F16 = 65504
 
-_OPERATIONS_TRIED = 4
-DEVICES_ASKED = 30
-_OPERATIONS_WEIGHED = 2000
-_OPERATION_COLUMNS = [summaries.c[name] for name in OPERATION_COLUMNS]
-_COMMONEST_OPERATIONS = (
-    sa.select(*_OPERATION_COLUMNS)
-    .group_by(*_OPERATION_COLUMNS)
-    .order_by(sa.func.sum(summaries.c.runs).desc())
-    .limit(_OPERATIONS_WEIGHED)
-)
-
-
-@dataclass(frozen=True)
-class Caller:
-    """Who is asking: a device, and what it can run."""
-
-    environment: Environment
-    api: str
-    identity: Identity
-
-    @staticmethod
-    def of(environment: Environment, api: str = "webgpu", backend: str | None = None) -> "Caller":
-        identity = identify_device(environment, api)
-        if backend == "opengl" and api == "webgpu":
-            backend = "vulkan"
-        return Caller(environment, api, replace(identity, backend=backend or identity.backend))
-
-    def can_run(self, kernel: Kernel, params: Params, op: Operation, *, ran_here: bool = False) -> bool:
-        """`ran_here` vouches for what a query cannot state, such as the size of a subgroup."""
-        obstacle = kernel.obstacle(params, op, self.environment)
-        if obstacle and ran_here:
-            return obstacle == kernel.blueprint(Setting(**params), op).device_obstacle(self.environment)
-        return obstacle is None
+_WHOSE = {"model": "this GPU", "architecture": "GPUs of this architecture", "vendor": "this vendor's GPUs"}
 
 
 @dataclass(frozen=True)
@@ -67,6 +32,28 @@ class Evidence:
     gpus: list[str]
     backends: list[str]
     flagged: bool
+    outdated: bool
+    """Measured with an older version of the kernel or the method."""
+
+
+@dataclass(frozen=True)
+class SafeRange:
+    max_abs_input: float
+    """No sum can overflow while every value of A and B is within this of zero."""
+    note: str
+
+
+@dataclass(frozen=True)
+class Upgrade:
+    """A better setting, which needs more than the caller stated."""
+
+    kernel: str
+    params: Params
+    features: list[str]
+    limits: dict[str, int]
+    gain: float | None
+    """Its expected speed over the advised setting's, where the two can be compared."""
+    shader_url: str
 
 
 @dataclass(frozen=True)
@@ -82,65 +69,54 @@ class Recommendation:
     limits: dict[str, int]
     shader_url: str
     evidence: Evidence | None
+    why: str
+    expected_share: float
+    """Of the best speed on this device: the estimate that settings are ranked by."""
+    safe_range: SafeRange | None
+    upgrade: Upgrade | None = None
 
 
-def scopes(identity: Identity) -> Iterator[tuple[Match, dict[str, Any]]]:
-    """Ever wider groups of devices. Software is never grouped with hardware."""
-    if not identity.masked:
-        yield "model", {"gpu": identity.slug}
-    if identity.vendor not in ("unknown", "other"):
-        vendor = {"vendor": identity.vendor, "software": identity.software}
-        if identity.architecture:
-            yield "architecture", {**vendor, "architecture": identity.architecture}
-        yield "vendor", vendor
-
-
-def _nearest_rows(store: Store, caller: Caller, op: Operation) -> Iterator[tuple[Match, Sequence[Any]]]:
-    """Summary rows of one operation at a time: by scope, then the caller's back end, then nearness."""
-    backend = backend_family(caller.identity.backend)
-    experimental = _has_features(caller)
-    for match, scope in scopes(caller.identity):
-        scope = {**scope, "api": caller.api, "precision": op.precision}
-        store.refresh(
-            **{name: scope[name] for name in ("gpu", "vendor", "api", "precision") if name in scope}
-        )
-        if not experimental:
-            scope["flagged"] = False
-        for narrowed in ([{**scope, "backend": backend}] if backend else []) + [scope]:
-            measured = store.rows(_COMMONEST_OPERATIONS.filter_by(**narrowed))
-            nearest = sorted(
-                measured, key=lambda row: (distance(op, operation_of(row)), -row.m * row.n * row.k, *row)
-            )
-            for near in nearest[:_OPERATIONS_TRIED]:
-                query = sa.select(summaries).filter_by(**narrowed | near._asdict())
-                query = query.order_by(summaries.c.runs.desc(), summaries.c.cell).limit(DEVICES_ASKED)
-                yield match, store.rows(query)
-
-
-def _has_features(caller: Caller) -> bool:
-    device = caller.environment.device(caller.api)
-    return bool(device and device.features)
-
-
-def _evidence_for(contender: Contender) -> Evidence:
-    return Evidence(
-        operation=operation_of(contender.support[0][0]),
-        median_gflops=contender.gflops,
-        gpus=sorted(contender.gpus),
-        backends=sorted({row.backend for row, _ in contender.support} - {""}),
-        flagged=contender.flagged,
+def safe_range(op: Operation) -> SafeRange | None:
+    """Only sums in f16 have one."""
+    if op.arithmetic.sums != F16:
+        return None
+    most = math.floor(1e4 * math.sqrt(LARGEST_F16 / (op.k * max(1, abs(op.alpha))))) / 1e4
+    return SafeRange(
+        most,
+        f"Sums are kept in f16, which overflows past {LARGEST_F16:,}: keep the values of A and B within "
+        f"±{most:g}. Long sums of one sign also lose accuracy; precision f16 sums in f32.",
     )
 
 
-def _recommendation(
-    kernel: Kernel, params: Params, op: Operation, match: Match, contender: Contender | None = None
-) -> Recommendation:
+def _evidence(ranked: Ranked) -> Evidence | None:
+    if not (ranked.contender and ranked.finding):
+        return None
+    return Evidence(
+        operation=ranked.finding.operation,
+        median_gflops=ranked.contender.gflops,
+        gpus=sorted(ranked.contender.gpus),
+        backends=sorted({row.backend for row, _ in ranked.contender.support} - {""}),
+        flagged=ranked.contender.flagged,
+        outdated=ranked.finding.cell.outdated,
+    )
+
+
+def _why(match: Match, evidence: Evidence | None, op: Operation) -> str:
+    if evidence is None:
+        product = "a square product" if kind_of(op) == "square" else f"a product with {kind_of(op)}"
+        return f"The default for {product} of this size: no measured setting is expected to beat it here."
+    where = "on this product" if evidence.operation == op else f"on a nearby product, {evidence.operation}"
+    return f"Measured {where}, by {_WHOSE[match]}{', with an older version' * evidence.outdated}."
+
+
+def explained(ranked: Ranked, op: Operation) -> Recommendation:
+    kernel, params = ranked.kernel_and_params
     blueprint = kernel.blueprint(Setting(**params), op)
-    runs = contender.runs if contender else 0
+    runs, evidence = ranked.contender.runs if ranked.contender else 0, _evidence(ranked)
     return Recommendation(
         kernel=kernel.name,
         params=params,
-        match=match,
+        match=ranked.match,
         runs=runs,
         thin=runs < QUORUM,
         api=kernel.api,
@@ -148,63 +124,69 @@ def _recommendation(
         features=blueprint.required_features(op),
         limits=blueprint.required_limits(op),
         shader_url=shader_url(kernel.name, params, op),
-        evidence=_evidence_for(contender) if contender else None,
+        evidence=evidence,
+        why=_why(ranked.match, evidence, op),
+        expected_share=round(ranked.share, 3),
+        safe_range=safe_range(op),
     )
 
 
-def _ruled_out(contender: Contender, reports: Counter[str], own_gpu: str) -> bool:
-    right_here = sum(summary.runs for row, summary in contender.support if row.gpu == own_gpu)
-    return is_suspect(reports[own_gpu], right_here) or is_suspect(reports.total(), contender.runs)
+def _gain(better: Ranked, advised: Ranked, ranking: Ranking) -> float | None:
+    evidence, own = _evidence(better), _evidence(advised)
+    if evidence and own and (evidence.operation, evidence.gpus) == (own.operation, own.gpus):
+        return evidence.median_gflops / own.median_gflops
+    settings = [ranked.kernel_and_params for ranked in (advised, better)]
+    if all(is_modelled(kernel) for kernel, _ in settings):
+        slow, fast = (microseconds(params, ranking.op, ranking.cores) for _, params in settings)
+        # The model knows one GPU, so it may fail to see why a setting won on another.
+        return slow / fast if slow > fast else None
+    return None
 
 
-def _recommendations(store: Store, caller: Caller, op: Operation) -> Iterator[Recommendation]:
-    """Every setting that the crowd can vouch for, best first. A setting may come more than once."""
-    gpu = caller.identity.slug
-    for match, rows in _nearest_rows(store, caller, op):
-        wrong = fault_counts(store, [gpu, *(row.gpu for row in rows)])
-        for contender in rank_settings(rows):
-            kernel, params = read_setting(contender.setting)
-            if _ruled_out(contender, wrong.get(contender.setting, Counter()), gpu):
-                continue
-            if caller.can_run(kernel, params, op, ran_here=match == "model"):
-                yield _recommendation(kernel, params, op, match, contender)
+def _upgrade(ranking: Ranking, advised: Ranked) -> Upgrade | None:
+    caller, op = ranking.caller, ranking.op
+    if caller.api != "webgpu" or not (device := caller.environment.webgpu):
+        return None
+    [better] = Ranking(ranking.store, caller.granted_more(), op).best()
+    if caller.can_run(*better.kernel_and_params, op, ran_here=True):
+        return None
+    found, granted, gain = explained(better, op), CORE_LIMITS | device.limits, _gain(better, advised, ranking)
+    if gain is not None and gain <= 1:
+        return None
+    return Upgrade(
+        kernel=found.kernel,
+        params=found.params,
+        features=[feature for feature in found.features if feature not in device.features],
+        limits={name: needed for name, needed in found.limits.items() if needed > granted.get(name, 0)},
+        gain=gain and round(gain, 3),
+        shader_url=found.shader_url,
+    )
 
 
 def recommend(store: Store, caller: Caller, op: Operation) -> Recommendation:
-    if found := next(_recommendations(store, caller, op), None):
-        return found
-    wrong = fault_counts(store, [caller.identity.slug])
-    obstacle = None
-    for kernel, params in default_settings(caller.api, op):
-        if setting_key(kernel, params) not in wrong:
-            if caller.can_run(kernel, params, op):
-                return _recommendation(kernel, params, op, "default")
-            obstacle = obstacle or kernel.obstacle(params, op, caller.environment)
-    raise InputError(
-        f"no {caller.api} kernel can run {op} on this device: {obstacle or 'none is known to work'}"
-    )
+    ranking = Ranking(store, caller, op)
+    for ranked in ranking.best():
+        return replace(explained(ranked, op), upgrade=_upgrade(ranking, ranked))
+    raise nothing_runs(caller, op)
 
 
 def starting_points(
     store: Store, caller: Caller, op: Operation, count: int = 3
 ) -> list[tuple[Kernel, Params]]:
-    """Settings for the tuner to try first.
+    """The ranking's measured settings, which the tuner tries in turn with the defaults.
 
     The best lone claim on this model comes too. It costs one trial, and that is how it gets confirmed.
     """
-    distinct: dict[str | None, tuple[Kernel, Params]] = {}
-    for found in islice(_recommendations(store, caller, op), 4 * count):
-        kernel = kernels()[found.kernel]
-        if kernel.role != "baseline" and caller.can_run(kernel, found.params, op):
-            distinct.setdefault(setting_key(kernel, found.params), (kernel, found.params))
-        if len(distinct) == count:
-            break
-    match, rows = next(_nearest_rows(store, caller, op), (None, []))
-    if match == "model":
+    ranking = Ranking(store, caller, op)
+
+    def worth_a_trial(setting: str) -> bool:
+        kernel, params = read_setting(setting)
+        return kernel.role != "baseline" and caller.can_run(kernel, params, op)
+
+    keys = list(islice(filter(worth_a_trial, (ranked.setting for ranked in ranking.measured(count))), count))
+    own = (finding for source in ranking.own_sources() for finding in source.findings)
+    if (nearest := next(own, None)) and nearest.rows:
         wrong = fault_counts(store, [caller.identity.slug])
-        claims = [
-            s.setting for s in settings_of(rows[0]) if s.runs and not s.believed and s.setting not in wrong
-        ]
-        runnable = (key for key in claims if caller.can_run(*read_setting(key), op))
-        distinct |= {key: read_setting(key) for key in islice(runnable, 1)}
-    return list(distinct.values())
+        claims = [s.setting for s in settings_of(nearest.rows[0]) if s.runs and not s.believed]
+        keys += islice((key for key in claims if key not in wrong and worth_a_trial(key)), 1)
+    return [read_setting(key) for key in dict.fromkeys(keys)]

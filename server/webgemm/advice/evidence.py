@@ -1,6 +1,5 @@
 """Weighs what several devices found on one operation."""
 
-import math
 import statistics
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
@@ -10,24 +9,14 @@ from typing import Any
 import sqlalchemy as sa
 
 from webgemm.kernels.declaration import Setting
-from webgemm.model import Operation
 from webgemm.store import Store
 from webgemm.store.derive import operation_of
 from webgemm.store.schema import faults
 from webgemm.store.settings import read_setting
 from webgemm.store.summaries import QUORUM, SettingSummary, settings_of
 
-# In doublings of one size. A transpose changes which layout wins; alpha and beta touch only the last write.
-TRANSPOSE_DISTANCE = 4.0
-FACTOR_DISTANCE = 0.01
-
-
-def distance(wanted: Operation, measured: Operation) -> float:
-    """How unlike two operations of one precision are."""
-    sizes = sum(abs(math.log2(getattr(wanted, size) / getattr(measured, size))) for size in "mnk")
-    transposes = sum(wanted.tensors()[x].transposed != measured.tensors()[x].transposed for x in "ab")
-    factors = (wanted.alpha != measured.alpha) + (wanted.beta != measured.beta)
-    return float(sizes + TRANSPOSE_DISTANCE * transposes + FACTOR_DISTANCE * factors)
+VOTE_POWER = 4
+"""A vote's worth falls fast, so that what is merely tolerable everywhere cannot beat the winners."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +25,8 @@ class Contender:
 
     setting: str
     support: list[tuple[Any, SettingSummary]]
+    share: float
+    """Its speed over the leader's."""
 
     @property
     def runs(self) -> int:
@@ -52,11 +43,6 @@ class Contender:
     @property
     def flagged(self) -> bool:
         return all(row.flagged for row, _ in self.support)
-
-
-def _nearness(share: float) -> float:
-    """A vote's worth, which falls fast: one that is merely tolerable everywhere must not beat the winners."""
-    return share**4
 
 
 def _unlocks_a_feature(row: Any, setting: str) -> bool:
@@ -76,20 +62,24 @@ def rank_settings(rows: Sequence[Any]) -> list[Contender]:
     solid = [row for row in rows if row.runs >= QUORUM]
     if len(solid) * QUORUM > sum(row.runs for row in rows if row.runs < QUORUM):
         rows = solid
-    devices: dict[tuple[str, str, str], list[tuple[Any, SettingSummary]]] = defaultdict(list)
+    devices: dict[tuple[str, str], list[tuple[Any, SettingSummary]]] = defaultdict(list)
     for row in rows:
         believed = (s for s in settings_of(row) if s.believed)
         fair = (s for s in believed if _unlocks_a_feature(row, s.setting)) if row.flagged else believed
-        devices[row.gpu, row.architecture, row.backend] += ((row, summary) for summary in fair)
+        devices[row.gpu, row.backend] += ((row, summary) for summary in fair)
 
     votes: dict[str, float] = defaultdict(float)
     support = defaultdict(list)
     for found in filter(None, devices.values()):
-        best = max(summary.gflops for _, summary in found)
+        best = max(summary.speed for _, summary in found)
         for row, summary in found:
-            votes[summary.setting] += min(row.runs, QUORUM) * _nearness(summary.gflops / best)
+            votes[summary.setting] += min(row.runs, QUORUM) * (summary.speed / best) ** VOTE_POWER
             support[summary.setting].append((row, summary))
-    return [Contender(setting, support[setting]) for setting in sorted(votes, key=lambda s: -votes[s])]
+    most = max(votes.values(), default=0)
+    return [
+        Contender(setting, support[setting], (votes[setting] / most) ** (1 / VOTE_POWER))
+        for setting in sorted(votes, key=lambda s: -votes[s])
+    ]
 
 
 def fault_counts(store: Store, gpus: Iterable[str]) -> dict[str, Counter[str]]:

@@ -9,7 +9,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from webgemm.advice.best import Caller, starting_points
+from webgemm.advice.best import starting_points
+from webgemm.advice.caller import Caller
 from webgemm.gpus import Identity
 from webgemm.kernels import Kernel
 from webgemm.model import Environment, Operation, Params, Probe

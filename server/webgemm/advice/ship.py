@@ -1,21 +1,26 @@
-"""Answers "which one kernel should I ship to these GPUs?" from the settings that they all timed."""
+"""Answers "which one kernel should I ship to these GPUs?" from what each timed and what each is advised."""
 
 import statistics
-from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any
 
 import sqlalchemy as sa
 
-from webgemm.advice.evidence import distance, fault_counts, is_suspect
+from webgemm.advice.best import SafeRange, safe_range
+from webgemm.advice.caller import Caller
+from webgemm.advice.evidence import fault_counts, is_suspect
+from webgemm.advice.likeness import carries
+from webgemm.advice.ranking import SHARES, Ranking
 from webgemm.crowd.figures import FIGURE_COLUMNS, Figure, figure_of
 from webgemm.gpus import identify
 from webgemm.kernels.address import shader_url
+from webgemm.kernels.declaration import Setting
 from webgemm.kernels.families.tiled_starts import PANEL
 from webgemm.model import Environment, Operation, Params
 from webgemm.store import Store
-from webgemm.store.derive import operation_of
+from webgemm.store.derive import identity_of, operation_of
 from webgemm.store.schema import summaries
 from webgemm.store.settings import preset_name, read_setting
 from webgemm.store.summaries import settings_of, shares_of
@@ -23,7 +28,6 @@ from webgemm.store.summaries import settings_of, shares_of
 MAX_GPUS = 100
 
 _OPTIONS_GIVEN = 5
-_OPERATIONS_TRIED = 4
 
 
 @dataclass(frozen=True)
@@ -35,9 +39,13 @@ class Option:
     worst_share: float
     worst_gpu: str
     shares: dict[str, float]
-    """By GPU, this setting's speed over that GPU's best."""
+    """By GPU that timed it, this setting's speed over that GPU's best."""
     untimed: list[str]
-    """GPUs with data that never timed this setting, and so are in neither share."""
+    """GPUs with data that never timed this setting."""
+    estimates: dict[str, float]
+    """What each of those counts for in the mean and the worst."""
+    features: list[str]
+    limits: dict[str, int]
     shader_url: str
 
 
@@ -48,43 +56,80 @@ class Shipment:
     gpus: list[Figure]
     unmeasured: list[str]
     """GPUs that were asked about and have no data."""
+    safe_range: SafeRange | None
 
 
-def commonest_gpus(store: Store, api: str, precision: str, count: int = MAX_GPUS) -> list[Figure]:
-    """Named hardware, by how many runs it has."""
-    store.refresh(api=api, precision=precision)
-    query = sa.select(*FIGURE_COLUMNS).filter_by(
-        headline=True, api=api, precision=precision, software=False, flagged=False
-    )
-    rows = store.rows(query.where(summaries.c.model != "").order_by(summaries.c.runs.desc(), summaries.c.gpu))
+@dataclass(frozen=True)
+class _Voter:
+    """What is known of one GPU on the operation."""
+
+    row: Any
+    """Its nearest summary; if it has none of this kind of product, its commonest."""
+    timed: dict[str, float]
+    advised: dict[str, float]
+    """Expected shares, best first."""
+    wrong: set[str]
+
+    def support(self, setting: str) -> float:
+        return self.timed.get(setting) or self.advised.get(setting, 0)
+
+    def share(self, setting: str) -> float:
+        """A setting that nothing speaks for counts as no better than the worst that was timed."""
+        return self.support(setting) or min([SHARES["least_default"], *self.timed.values()])
+
+
+def commonest_gpus(store: Store, api: str, count: int = MAX_GPUS) -> list[Figure]:
+    """Hardware, named or masked, by how many runs it has."""
+    store.refresh(api=api)
+    query = sa.select(*FIGURE_COLUMNS).filter_by(headline=True, api=api, software=False)
     first: dict[str, Any] = {}
-    for row in rows:
+    for row in store.rows(query.order_by(summaries.c.runs.desc(), summaries.c.gpu)):
         first.setdefault(row.gpu, row)
     return [figure_of(row) for row in list(first.values())[:count]]
+
+
+def _commonest_row(store: Store, text: str, api: str) -> Any:
+    """Of the GPU that a slug, a name or a renderer string stands for."""
+    gpu = identify(text)
+    query = sa.select(*FIGURE_COLUMNS).filter_by(api=api).order_by(summaries.c.runs.desc(), summaries.c.cell)
+    wanted: list[dict[str, Any]] = [{"gpu": text}] * text.isprintable() + [{"gpu": gpu.slug}]
+    if gpu.masked and gpu.vendor not in ("unknown", "other"):
+        # "Apple GPU" is stored under the architecture that its adapter gave.
+        wanted.append({"vendor": gpu.vendor, "model": "", "software": gpu.software})
+    return next((row for scope in wanted for row in store.rows(query.filter_by(**scope).limit(1))), None)
 
 
 def _has_panel(row: Any) -> bool:
     return any(preset_name(summary.setting) in PANEL for summary in settings_of(row))
 
 
-def _row_for(store: Store, gpu: str, api: str, op: Operation, backend: str | None) -> Any:
-    """The GPU's nearest summary, preferring one with the panel in it; None if it has no data."""
-    query = sa.select(*FIGURE_COLUMNS).filter_by(gpu=gpu, api=api, precision=op.precision, flagged=False)
-    cells = sorted(
-        store.rows(query),
-        key=lambda r: (backend not in (None, r.backend), distance(op, operation_of(r)), -r.runs, r.cell),
-    )
-    nearest = None
-    for cell in cells[:_OPERATIONS_TRIED]:
-        for row in store.rows(sa.select(summaries).filter_by(cell=cell.cell)):
-            if _has_panel(row):
-                return row
-            nearest = nearest or row
-    return nearest
+def _voter(store: Store, known: Any, caller: Caller, op: Operation) -> _Voter:
+    ranking = Ranking(store, caller, op)
+    own = next(filter(None, (source.findings for source in ranking.own_sources())), [])
+    rows = [row for finding in own for row in finding.rows[:1] if row.settings]
+    timed: dict[str, float] = {}
+    timings: dict[str, int] = {}
+    # The nearest row, and the nearest with the panel, which is what other GPUs will have timed too.
+    for row in rows[:1] + [row for row in rows if _has_panel(row)][:1]:
+        shares = shares_of(row)
+        for summary in settings_of(row):
+            timings.setdefault(summary.setting, summary.timed)
+            lone_claim = summary.timed == summary.runs == 1 and not summary.believed
+            kernel, params = read_setting(summary.setting)
+            if not lone_claim and summary.setting not in timed:
+                kept = carries(kernel, params, operation_of(row), op, ranking.cores)
+                timed[summary.setting] = shares[summary.setting] * kept
+    reports = fault_counts(store, [known.gpu])
+    wrong = {setting for setting in reports if is_suspect(reports[setting].total(), timings.get(setting, 0))}
+    advised = {ranked.setting: ranked.share for ranked in ranking.best(1 if timed else _OPTIONS_GIVEN)}
+    return _Voter(rows[0] if rows else known, timed, advised, wrong)
 
 
-def _option(setting: str, shares: dict[str, float], gpus: Sequence[str], op: Operation) -> Option:
+def _option(setting: str, voters: dict[str, _Voter], op: Operation) -> Option:
     kernel, params = read_setting(setting)
+    blueprint = kernel.blueprint(Setting(**params), op)
+    shares = {gpu: voter.share(setting) for gpu, voter in voters.items()}
+    untimed = [gpu for gpu, voter in voters.items() if setting not in voter.timed]
     worst_gpu = min(shares, key=lambda gpu: shares[gpu])
     return Option(
         kernel=kernel.name,
@@ -93,8 +138,11 @@ def _option(setting: str, shares: dict[str, float], gpus: Sequence[str], op: Ope
         mean_share=statistics.fmean(shares.values()),
         worst_share=shares[worst_gpu],
         worst_gpu=worst_gpu,
-        shares=shares,
-        untimed=[gpu for gpu in gpus if gpu not in shares],
+        shares={gpu: share for gpu, share in shares.items() if gpu not in untimed},
+        untimed=untimed,
+        estimates={gpu: shares[gpu] for gpu in untimed},
+        features=blueprint.required_features(op),
+        limits=blueprint.required_limits(op),
         shader_url=shader_url(kernel.name, params, op),
     )
 
@@ -103,38 +151,34 @@ def which_to_ship(
     store: Store, asked: Sequence[str], api: str, op: Operation, environment: Environment, backend: str | None
 ) -> Shipment:
     """`asked` holds slugs, names or renderer strings; with none, the commonest GPUs stand in."""
-    store.refresh(api=api, precision=op.precision)
-    rows, unmeasured = {}, []
-    for text in asked or [figure.gpu for figure in commonest_gpus(store, api, op.precision)]:
-        slugs = [text] * text.isprintable() + [identify(text).slug]
-        if row := next(filter(None, (_row_for(store, slug, api, op, backend) for slug in slugs)), None):
-            rows[row.gpu] = row
-        else:
+    store.refresh(api=api)
+    voters: dict[str, _Voter] = {}
+    unmeasured = []
+    for text in asked or [figure.gpu for figure in commonest_gpus(store, api)]:
+        if (known := _commonest_row(store, text, api)) is None:
             unmeasured.append(text)
+        elif known.gpu not in voters:
+            gpu = identity_of(known)
+            caller = Caller(environment, api, replace(gpu, backend=backend or gpu.backend))
+            voters[known.gpu] = _voter(store, known, caller, op)
 
-    shares: dict[str, dict[str, float]] = defaultdict(dict)
-    for gpu, row in rows.items():
-        for setting, share in shares_of(row).items():
-            shares[setting][gpu] = share
-    for setting, reports in fault_counts(store, rows).items():
-        for gpu, count in reports.items():
-            if is_suspect(count, sum(s.timed for s in settings_of(rows[gpu]) if s.setting == setting)):
-                shares.pop(setting, None)
-    for gpu, row in rows.items():
-        for summary in settings_of(row):
-            if summary.timed == summary.runs == 1 and not summary.believed:
-                shares.get(summary.setting, {}).pop(gpu, None)
+    everyone = list(voters.values())
 
-    # A GPU that never timed a setting counts as nothing for it, so that the widely timed come first.
-    options: list[Option] = []
-    for setting in sorted(filter(shares.get, shares), key=lambda s: _merit(s, shares[s]), reverse=True):
+    def merit(setting: str) -> tuple[bool, float, float, str]:
+        """A setting that every GPU is advised, then by support: those that are widely timed come first."""
+        agreed = all(next(iter(voter.advised), None) == setting for voter in everyone)
+        support = [voter.support(setting) for voter in everyone]
+        return agreed, sum(support), min(support), setting
+
+    def shippable(setting: str) -> bool:
         kernel, params = read_setting(setting)
-        if len(options) < _OPTIONS_GIVEN and kernel.obstacle(params, op, environment) is None:
-            options.append(_option(setting, shares[setting], list(rows), op))
-    return Shipment(
-        next(iter(options), None), options[1:], [figure_of(row) for row in rows.values()], unmeasured
-    )
+        if all(setting in voter.advised for voter in everyone):
+            return True
+        return kernel.role != "baseline" and kernel.obstacle(params, op, environment) is None
 
-
-def _merit(setting: str, shares: dict[str, float]) -> tuple[float, float, str]:
-    return sum(shares.values()), min(shares.values()), setting
+    settings = {setting for voter in everyone for setting in (*voter.timed, *voter.advised)}
+    settings -= {setting for voter in everyone for setting in voter.wrong - voter.advised.keys()}
+    chosen = islice(filter(shippable, sorted(settings, key=merit, reverse=True)), _OPTIONS_GIVEN)
+    options = [_option(setting, voters, op) for setting in chosen]
+    figures = [figure_of(voter.row) for voter in everyone]
+    return Shipment(next(iter(options), None), options[1:], figures, unmeasured, safe_range(op))

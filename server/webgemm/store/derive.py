@@ -14,7 +14,7 @@ from webgemm.model import METHOD_VERSION, Operation, Precision, Result, Run
 from webgemm.store import schema
 from webgemm.store.settings import setting_key
 
-RULES_VERSION = 3
+RULES_VERSION = 4
 """Raised when identities or the rules here change, so that stored runs are derived again."""
 
 APIS = ("webgpu", "webgl2")
@@ -37,6 +37,8 @@ class Judged(NamedTuple):
     """The setting's key, if it is one that today's catalogue can render."""
     objection: str | None
     """Why the result is kept but not ranked."""
+    outdated: bool = False
+    """From an older version of the kernel or the method."""
 
 
 def derivation() -> str:
@@ -50,24 +52,39 @@ def _ceiling(identity: Identity, op: Operation) -> float:
     return ceiling if op.precision == "f32" else ceiling * _HALF_PRECISION_GAIN
 
 
+def _is_older(version: int | str, current: int) -> bool:
+    return str(version).isdecimal() and int(version) < current
+
+
+def _objection(result: Result, identity: Identity) -> str | None:
+    if str(result.method_version) != str(METHOD_VERSION) and not _is_older(
+        result.method_version, METHOD_VERSION
+    ):
+        return "timed by another version of the method"
+    if result.gflops is None:
+        return "not timed"
+    if result.gflops > _ceiling(identity, result.operation):
+        return "faster than any such device can be"
+    if (result.error or 0) > result.allowed_error:
+        return "its error is more than is allowed"
+    return None
+
+
 def judge(result: Result, identity: Identity) -> Judged:
     kernel = kernels().get(result.kernel)
-    if kernel is None or kernel.api != result.api or kernel.refusal(result.operation):
+    if result.own or kernel is None or kernel.api != result.api or kernel.refusal(result.operation):
         return Judged(None, "not one of this site's kernels")
-    if str(result.kernel_version) != str(kernel.version):
+    older = _is_older(result.kernel_version, kernel.version)
+    if not older and str(result.kernel_version) != str(kernel.version):
         return Judged(None, "from another version of the kernel")
-    setting = setting_key(kernel, result.params)
-    if setting is None:
+    # An older version may have had parameters and values that have since gone.
+    kept = {name: value for name, value in result.params.items() if not older or name in kernel.space}
+    setting = setting_key(kernel, kept)
+    if setting is None and not older:
         return Judged(None, "outside the kernel's declared space")
-    if str(result.method_version) != str(METHOD_VERSION):
-        return Judged(setting, "timed by another version of the method")
-    if result.gflops is None:
-        return Judged(setting, "not timed")
-    if result.gflops > _ceiling(identity, result.operation):
-        return Judged(setting, "faster than any such device can be")
-    if (result.error or 0) > result.allowed_error:
-        return Judged(setting, "its error is more than is allowed")
-    return Judged(setting, None)
+    return Judged(
+        setting, _objection(result, identity), older or _is_older(result.method_version, METHOD_VERSION)
+    )
 
 
 def device_row(identity: Identity) -> Row:
@@ -100,10 +117,10 @@ def _operation(precision: Precision, m: int, n: int, k: int, variant: str) -> Op
     return Operation(precision=precision, m=m, n=n, k=k, **json.loads(variant))
 
 
-def cell_id(identity: Identity, api: str, op: Operation, flagged: bool) -> int:
+def cell_id(identity: Identity, api: str, op: Operation, flagged: bool, outdated: bool = False) -> int:
     """A hash, so that an upload need look nothing up."""
-    device = (identity.slug, identity.architecture, backend_family(identity.backend), api)
-    digest = hashlib.blake2b(repr((device, op.key, flagged)).encode(), digest_size=8).digest()
+    device = (identity.slug, backend_family(identity.backend), api)
+    digest = hashlib.blake2b(repr((device, op.key, flagged, outdated)).encode(), digest_size=8).digest()
     return int.from_bytes(digest, signed=True)
 
 
@@ -112,7 +129,8 @@ def _plain(text: str) -> str:
     return text.replace("\0", "")
 
 
-def _fastest(figures: dict[str, float]) -> dict[str, float]:
+def _fastest(members: list[tuple[Judged, Result]]) -> dict[str, float]:
+    figures = {judged.setting: result.gflops or 0 for judged, result in members if judged.setting}
     return dict(sorted(figures.items(), key=lambda pair: -pair[1])[:MAX_SETTINGS_A_CELL])
 
 
@@ -124,30 +142,32 @@ def _speaks_for_the_device(run: Run, finals: list[Result]) -> bool:
 
 
 def _entries_and_faults(run: Run, api: str, identity: Identity) -> tuple[list[Row], set[str]]:
-    groups: dict[tuple[Operation, bool], list[tuple[str, Result]]] = defaultdict(list)
+    groups: dict[tuple[Operation, bool], list[tuple[Judged, Result]]] = defaultdict(list)
     wrong = set()
     for result in run.results:
         if result.api != api or not (result.final or result.stage == "panel" or result.status == "wrong"):
             continue
-        setting, objection = judge(result, identity)
-        if setting and result.status == "wrong":
-            wrong.add(setting)
-        elif setting and not objection:
-            groups[result.operation, run.needed_flags(result)].append((setting, result))
+        judged = judge(result, identity)
+        if judged.setting and result.status == "wrong":
+            wrong.add(judged.setting)
+        elif not judged.objection:
+            groups[result.operation, run.needed_flags(result)].append((judged, result))
 
     entries = []
     for (op, flagged), members in groups.items():
-        finals = {key: r.gflops or 0 for key, r in members if r.final}
-        if _speaks_for_the_device(run, [r for _, r in members if r.final]):
+        finals = [(judged, result) for judged, result in members if result.final]
+        if _speaks_for_the_device(run, [result for _, result in finals]):
+            judged, winner = max(finals, key=lambda pair: pair[1].gflops or 0)
             entries.append(
                 {
                     **operation_row(op),
-                    "cell": cell_id(identity, api, op, flagged),
+                    "cell": cell_id(identity, api, op, flagged, judged.outdated),
                     "api": api,
                     "flagged": flagged,
-                    "gflops": max(finals.values()),
+                    "outdated": judged.outdated,
+                    "gflops": winner.gflops,
                     "finals": _fastest(finals),
-                    "panel": _fastest({key: r.gflops or 0 for key, r in members if not r.final}),
+                    "panel": _fastest([(judged, result) for judged, result in members if not result.final]),
                 }
             )
     return entries[:MAX_CELLS_A_RUN], wrong

@@ -65,6 +65,7 @@ entries = sa.Table(
     _column("api", sa.Text),
     *_operation_columns(),
     _column("flagged", sa.Boolean),
+    _column("outdated", sa.Boolean),
     _column("gflops", sa.Double),
     _column("finals", sa.JSON),
     _column("panel", sa.JSON),
@@ -72,7 +73,8 @@ entries = sa.Table(
 )
 """One run's say in one cell: its winner's figure, and the GFLOPS of each final and panel setting.
 
-A cell is a device, an operation, and whether the figures needed browser flags.
+A cell is a device, an operation, whether the figures needed browser flags, and whether they come from an
+older version of a kernel or of the method.
 """
 
 faults = sa.Table(
@@ -116,6 +118,7 @@ summaries = sa.Table(
     *_device_columns(),
     *_operation_columns(),
     _column("flagged", sa.Boolean),
+    _column("outdated", sa.Boolean),
     _column("headline", sa.Boolean),
     _column("runs", sa.Integer),
     *(_column(name, sa.Double) for name in ("q1", "median", "q3")),

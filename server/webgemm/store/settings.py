@@ -8,11 +8,13 @@ from webgemm.model import Params
 
 
 def setting_key(kernel: Kernel, params: Mapping[str, object]) -> str | None:
-    """None unless `params` is a valid point of the kernel's declared space."""
-    if params.keys() != kernel.space.keys():
+    """None unless `params` is a valid point of the kernel's declared space.
+
+    A parameter that is missing was added later, with a default that does what the kernel did before.
+    """
+    if not params.keys() <= kernel.space.keys():
         return None
-    values = tuple(map(params.__getitem__, kernel.space))
-    return _key(kernel, *values)
+    return _key(kernel, *(params.get(name, default) for name, default in kernel.defaults.items()))
 
 
 @lru_cache(maxsize=20_000, typed=True)

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
+from webgemm.model.operation import FORMAT_2_FIELDS
+from webgemm.store.clocks import clocks
 from webgemm.store.schema import PLAIN, devices, entries, summaries
 
 QUORUM = 5
@@ -28,11 +30,13 @@ class SettingSummary(NamedTuple):
     runs: int
     """Runs that published a figure for it."""
     timed_gflops: float
-    """The lower median of all its timings, panel and final."""
+    """The lower median of all its timings, panel and final, each divided by its run's clock."""
     timed: int
     """Runs that timed it, in their finals or their panel."""
     believed: bool
     """False for a panel loser, and for a lone claim to beat what most runs achieve."""
+    speed: float
+    """As `gflops`, with each figure divided by its run's clock. Settings are compared by this."""
 
 
 def settings_of(row: Any) -> list[SettingSummary]:
@@ -42,29 +46,31 @@ def settings_of(row: Any) -> list[SettingSummary]:
 def shares_of(row: Any) -> dict[str, float]:
     """Each setting's speed as a share of the cell's best, losers included."""
     settings = settings_of(row)
-    return {s.setting: min(1.0, s.timed_gflops / settings[0].gflops) for s in settings}
+    return {s.setting: min(1.0, s.timed_gflops / settings[0].speed) for s in settings}
 
 
 def _summarise_settings(recent: Sequence[Any]) -> list[SettingSummary]:
-    published: dict[str, list[float]] = defaultdict(list)
-    timings: dict[str, list[float]] = defaultdict(list)
-    for entry in recent:
-        for setting, gflops in entry.finals.items():
-            published[setting].append(gflops)
-        for setting, gflops in (entry.panel | entry.finals).items():
-            timings[setting].append(gflops)
+    published: dict[str, list[tuple[float, float]]] = defaultdict(list)
+    timings: dict[str, list[tuple[float, float]]] = defaultdict(list)
+    runs_figures = [entry.panel | entry.finals for entry in recent]
+    winners = []
+    for entry, figures, clock in zip(recent, runs_figures, clocks(runs_figures), strict=True):
+        winners.append(entry.gflops / clock)
+        for setting, gflops in figures.items():
+            timings[setting].append((gflops, gflops / clock))
+        for setting in entry.finals:
+            published[setting].append(timings[setting][-1])
 
-    typical_winner = statistics.median_low(entry.gflops for entry in recent)
+    typical_winner = statistics.median_low(winners)
     found = []
     for setting, timed in timings.items():
         runs = len(published[setting])
-        gflops = statistics.median_low(published[setting] or timed)
-        believed = runs > 1 or (runs == 1 and (len(recent) < QUORUM or gflops <= typical_winner))
-        found.append(
-            SettingSummary(setting, gflops, runs, statistics.median_low(timed), len(timed), believed)
-        )
+        gflops, speed = map(statistics.median_low, zip(*(published[setting] or timed), strict=True))
+        believed = runs > 1 or (runs == 1 and (len(recent) < QUORUM or speed <= typical_winner))
+        timed_speed = statistics.median_low(speed for _, speed in timed)
+        found.append(SettingSummary(setting, gflops, runs, timed_speed, len(timed), believed, speed))
 
-    found.sort(key=lambda s: (not s.believed, -s.gflops, -s.runs, s.setting))
+    found.sort(key=lambda s: (not s.believed, -s.speed, -s.runs, s.setting))
     # Lone claims are kept so that the tuner can try them, and the commonest settings so that the panel is.
     lone = [s for s in found if s.runs and not s.believed][: _FASTEST_KEPT // 4]
     kept = {*found[:_FASTEST_KEPT], *lone, *sorted(found, key=lambda s: -s.timed)[:_COMMONEST_KEPT]}
@@ -96,16 +102,15 @@ _DESCRIPTION = (
     .order_by(entries.c.run)
     .limit(1)
 )
-_PEER_COLUMNS = [
-    summaries.c[name] for name in ("gpu", "api", "precision", "architecture", "backend", "flagged")
-]
+_PEER_COLUMNS = [summaries.c[name] for name in ("gpu", "api", "precision", "backend", "flagged")]
 _FORGET = summaries.delete().where(summaries.c.cell == sa.bindparam("cell")).returning(*_PEER_COLUMNS)
 _PEERS = sa.and_(*(column == sa.bindparam(f"its_{column.name}") for column in _PEER_COLUMNS))
 _HEADLINE = (
     sa.select(summaries.c.cell)
-    .where(_PEERS)
+    .where(_PEERS, *(~summaries.c.variant.contains(f'"{name}"') for name in FORMAT_2_FIELDS))
     .order_by(
         (summaries.c.runs >= QUORUM).desc(),
+        summaries.c.outdated,
         ((summaries.c.m == summaries.c.n) & (summaries.c.n == summaries.c.k)).desc(),
         summaries.c.runs.desc(),
         (summaries.c.variant == PLAIN).desc(),
@@ -117,7 +122,7 @@ _HEADLINE = (
 )
 _CHOOSE_HEADLINE = (
     summaries.update()
-    .where(_PEERS, summaries.c.headline != (summaries.c.cell == _HEADLINE))
+    .where(_PEERS, summaries.c.headline != sa.func.coalesce(summaries.c.cell == _HEADLINE, False))
     .values(headline=~summaries.c.headline)
 )
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, Field, model_validator
 
-from webgemm.advice.best import Caller
+from webgemm.advice.caller import Caller
 from webgemm.advice.ship import MAX_GPUS, Shipment, which_to_ship
 from webgemm.crowd.figures import read_backend
 from webgemm.crowd.leaderboard import Filters, first_with_runs
@@ -113,10 +113,14 @@ class OperationQuery(Variant, _Query):
     def read_backend(self) -> str | None:
         return read_backend(self.backend) if self.backend else None
 
+    def implied_features(self) -> list[str]:
+        return []
+
     def environment(self) -> Environment:
         features, limits = _read_features(self.features), _read_limits(self.limits)
         # No setting makes the matrices smaller, so a caller who does not say otherwise can hold them.
         op = self.operation()
+        features += self.implied_features()
         buffers = {name: max(CORE_LIMITS[name], op.largest_tensor_bytes) for name in _BUFFER_LIMITS}
         textures = {"MAX_TEXTURE_SIZE": max(op.m, op.n, op.k, _WEBGL_TEXTURE_SIZE), "MAX_DRAW_BUFFERS": 4}
         return Environment(
@@ -142,6 +146,10 @@ class BestQuery(OperationQuery):
 
 class ShipQuery(OperationQuery):
     gpu: list[Text] = Field(default=[], max_length=MAX_GPUS, description="a slug, name or renderer string")
+
+    def implied_features(self) -> list[str]:
+        """Whoever ships f16 sums must ask for the feature anyway."""
+        return ["shader-f16"] * (self.read_api() == "webgpu" and self.read_precision() == "f16acc")
 
     def answer(self, store: Store) -> Shipment:
         asked = [text for text in self.gpu if text.strip()]

@@ -2,7 +2,8 @@
 
 import sqlalchemy as sa
 
-from webgemm.advice.best import Caller, starting_points
+from webgemm.advice.best import starting_points
+from webgemm.advice.caller import Caller
 from webgemm.advice.lookalike import lookalike_starts
 from webgemm.model import Environment, Shape
 from webgemm.plans.protocol import MAX_KNOWN_WINNERS, Candidate, PlanRequest, RunSettings

@@ -1,4 +1,4 @@
-"""One column for all of an operation but its shape and precision."""
+"""One column for all of an operation but its shape and precision, and one for outdated figures."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -16,3 +16,4 @@ def upgrade() -> None:
             for name in ("alpha", "beta", "trans_a", "trans_b"):
                 columns.drop_column(name)
             columns.add_column(sa.Column("variant", sa.Text, nullable=False))
+            columns.add_column(sa.Column("outdated", sa.Boolean, nullable=False))

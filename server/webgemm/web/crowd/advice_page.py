@@ -1,0 +1,58 @@
+"""The page that says which one kernel to ship."""
+
+from typing import Annotated, get_args
+
+from fastapi import APIRouter, Query, Request, Response
+
+from webgemm.advice.caller import STANDARD_FEATURES
+from webgemm.advice.ship import Option, commonest_gpus
+from webgemm.gpus import BACKEND_FAMILIES
+from webgemm.model import CORE_LIMITS, PRECISIONS, WebGpu
+from webgemm.model.variant import Weights
+from webgemm.web.crowd.dependencies import StoreDep
+from webgemm.web.crowd.queries import ShipQuery
+from webgemm.web.templating import page
+
+router = APIRouter(include_in_schema=False)
+
+_LIMITS = {
+    "": "Core: 256 threads, 16 KiB shared",
+    **{
+        f"maxComputeInvocationsPerWorkgroup:1024,maxComputeWorkgroupSizeX:1024,"
+        f"maxComputeWorkgroupStorageSize:{kib * 1024}": f"1,024 threads, {kib} KiB shared"
+        for kib in (32, 48)
+    },
+}
+
+
+def _needs(option: Option) -> list[str]:
+    raised = (
+        f"{name} {value:,}" for name, value in option.limits.items() if value > CORE_LIMITS.get(name, 0)
+    )
+    return [*option.features, *raised]
+
+
+@router.get("/ship")
+def ship_page(request: Request, store: StoreDep, query: Annotated[ShipQuery, Query()]) -> Response:
+    shipment, op = query.answer(store), query.operation()
+    offered = commonest_gpus(store, query.read_api())
+    granted, typed_limits = query.environment().webgpu or WebGpu(), ",".join(query.limits)
+    # What the form has no control for stays as the address gave it.
+    carried = {name: str(value).lower() for name, value in op.variant.items() if name != "weights"}
+    return page(
+        request,
+        "ship.html",
+        shipment=shipment,
+        query=query,
+        op=op,
+        names={figure.gpu: figure.name for figure in (*offered, *shipment.gpus)},
+        chosen=[figure.gpu for figure in shipment.gpus if query.gpu],
+        needs=_needs(shipment.choice) if shipment.choice else [],
+        granted=granted,
+        features=dict.fromkeys([*STANDARD_FEATURES, *granted.features]),
+        limits=_LIMITS | ({} if typed_limits in _LIMITS else {typed_limits: "As in the address"}),
+        carried=carried | ({"api": query.read_api()} if query.read_api() != "webgpu" else {}),
+        weights={name: name for name in get_args(Weights)},
+        backends={"": "Any", **BACKEND_FAMILIES},
+        precisions={precision: precision for precision in PRECISIONS},
+    )
