@@ -1,6 +1,7 @@
 """Batches, bias, activations and quantised weights, against the float64 product."""
 
 import math
+from itertools import product
 
 import numpy as np
 import pytest
@@ -100,3 +101,13 @@ def test_each_format_has_a_start_that_needs_no_feature(variant, precision, m):
     starts = [(kernel, kernel.defaults | start) for kernel in contenders for start in kernel.starts(op, core)]
     assert all(kernel.contains(params) for kernel, params in starts)
     assert any(kernel.obstacle(params, op, core) is None for kernel, params in starts)
+
+
+@pytest.mark.parametrize("name", ["qmatvec", "qtiled"])
+def test_starts_are_in_the_space_at_any_shape(name):
+    kernel = kernels()[name]
+    devices = [Environment(webgpu=WebGpu(software=software)) for software in (False, True)]
+    sizes = product((1, 2, 7, 12, 20, 100, 2000), (1, 384, 14336), (1, 384, 4096, 11008), devices)
+    for m, n, k, device in sizes:
+        for start in kernel.starts(Operation(m=m, n=n, k=k, weights="q4", precision="i8"), device):
+            assert kernel.contains(kernel.defaults | start), (m, n, k, start)

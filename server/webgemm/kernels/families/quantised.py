@@ -2,7 +2,7 @@
 
 from webgemm.kernels.blueprint import ComputeBlueprint, Dispatch
 from webgemm.kernels.declaration import Constraint, Kernel, Param, Setting
-from webgemm.kernels.families.quantised_starts import qmatvec_starts, qtiled_starts
+from webgemm.kernels.families.quantised_starts import TEAMS, qmatvec_starts, qtiled_starts
 from webgemm.kernels.operands import Passes, TileGrid, operands
 from webgemm.kernels.symbols import usual
 from webgemm.kernels.weights import UNIT, layout_of
@@ -104,7 +104,7 @@ KERNELS = [
                 "adjacent threads that take adjacent units of 32 values of K",
             ),
             Param("column_lanes", (1, 2, 4, 8, 16, 32), 4, "sets of such threads, on other columns"),
-            Param("teams", (1, 2, 3, 4, 6, 7, 8, 14, 16, 28), 4, "sets of those, further along K"),
+            Param("teams", TEAMS, 4, "sets of those, further along K"),
             Param("columns", (1, 2, 4, 8, 16), 2, "columns of C a thread computes"),
             Param("rows", (1, 2, 4, 8), 1, "rows of C a thread computes"),
             Param("unroll", (1, 2, 4), 1, "units written out in the loop"),
@@ -127,7 +127,7 @@ KERNELS = [
                 lambda p: p.columns * p.rows * p.unroll <= 64,
             ),
         ),
-        presets={"balanced": {}, "four-rows": {"rows": 4, "lanes": 4, "column_lanes": 8}},
+        presets={"balanced": {}, "four-rows": {"rows": 4, "lanes": 1, "teams": 8, "columns": 4}},
         starts=qmatvec_starts,
         coupled=(("teams", "columns"), ("column_lanes", "split_k"), ("columns", "split_k")),
     ),

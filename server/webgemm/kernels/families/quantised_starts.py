@@ -1,16 +1,75 @@
-"""Which settings of `qmatvec` and `qtiled` suit a shape."""
+"""Which settings of `qmatvec` and `qtiled` suit a shape, best first. They were found on an H200."""
 
+from webgemm.kernels.weights import layout_of
 from webgemm.model import Environment, Operation, Params
+from webgemm.model.tensors import ceil_div
 
-_MOST_ROWS = 16
+TEAMS = (1, 2, 3, 4, 6, 7, 8, 12, 14, 16, 28, 32, 56, 64)
+"""Models' depths are powers of two times 3 or 7, and a team with nothing left to read is wasted."""
+
+# Past these many rows a tiled kernel, which decodes each weight once, is ahead.
+_MOST_ROWS = {"f32": 24, "f16": 24, "i8": 12}
+_THREADS_TO_FILL = 2**16
+_GROUPS_TO_FILL = 128
+
+
+def _teams(op: Operation, lanes: int, most: int, columns: int) -> int:
+    """Enough for K in two turns, or else the count that wastes least."""
+    units = layout_of(op).units
+    allowed = [teams for teams in TEAMS if teams <= most and lanes * teams % columns == 0]
+    return min(allowed, key=lambda teams: max(2, ceil_div(units, lanes * teams)) * (teams + 0.1))
+
+
+def _split(threads: int, turns: int) -> int:
+    split = 1
+    while split < 32 and threads * split < _THREADS_TO_FILL and turns >= 3 * split:
+        split *= 2
+    return split
+
+
+def _qmatvec(
+    op: Operation, lanes: int, column_lanes: int, most_teams: int, columns: int, rows: int
+) -> Params:
+    teams = _teams(op, lanes, most_teams, columns)
+    threads = op.batch * ceil_div(op.m, rows) * ceil_div(op.n, columns) * lanes * teams
+    turns = ceil_div(layout_of(op).units, lanes * teams)
+    shape = {"lanes": lanes, "column_lanes": column_lanes, "teams": teams, "columns": columns, "rows": rows}
+    return {**shape, "split_k": _split(threads, turns)}
 
 
 def qmatvec_starts(op: Operation, environment: Environment) -> list[Params]:
-    if op.m > _MOST_ROWS:
+    if op.m > _MOST_ROWS.get(op.precision, 0) or not op.quantised:
         return []
-    rows = min(4, 1 << (op.m - 1).bit_length())
-    return [{"rows": rows, "columns": 4}, {"rows": rows}]
+    rows = min(8, 1 << (op.m - 1).bit_length())
+    modest = _qmatvec(op, 8, 4, 4, 2, min(rows, 4))
+    if environment.webgpu and environment.webgpu.software:
+        return [_qmatvec(op, 1, 4, 2, 2, min(rows, 2)) | {"split_k": 1}, modest]
+    if rows > 1:
+        shapes = [(1, 4, 8, 4), (1, 4, 56, 4), (1, 8, 16, 8), (2, 16, 8, 4)]
+        return [*(_qmatvec(op, *shape, rows) for shape in shapes), modest]
+    columns = 8 if op.n * op.batch >= 16 * _GROUPS_TO_FILL else 4
+    wide = [(32, 1, 8, columns)] * (layout_of(op).units >= 64)
+    shapes = [(4, 4, 28, 4), (8, 8, 14, 4), (4, 4, 16, 4)]
+    # GGUF's blocks take more loads each, which narrower rows of lanes serve better.
+    ordered = [*wide, *shapes] if "scales" in op.tensors() else [*shapes, *wide]
+    return [*(_qmatvec(op, *shape, rows) for shape in ordered), modest]
+
+
+def _qtiled(op: Operation, tile_m: int, tile_n: int, units: int, outputs_m: int, outputs_n: int) -> Params:
+    tiles = op.batch * ceil_div(op.m, tile_m) * ceil_div(op.n, tile_n)
+    threads = tiles * (tile_m // outputs_m) * (tile_n // outputs_n)
+    # A thread with a large block of outputs hides waits by itself, so half as many of them fill a GPU.
+    split = _split(threads * (2 if outputs_m * outputs_n >= 64 else 1), layout_of(op).units // (4 * units))
+    sizes = {"tile_m": tile_m, "tile_n": tile_n, "units": units}
+    return {**sizes, "outputs_m": outputs_m, "outputs_n": outputs_n, "split_k": split}
 
 
 def qtiled_starts(op: Operation, environment: Environment) -> list[Params]:
-    return [{}] if op.m > 4 else []
+    if op.m <= 4 or not op.quantised:
+        return []
+    if environment.webgpu and environment.webgpu.software:
+        return [{"tile_m": 16, "tile_n": 32}]
+    large = [(128, 128, 2, 4, 16), (128, 128, 2, 8, 8)] * (op.m >= 96)
+    medium = [(64, 64, 2, 8, 4), (64, 64, 1, 8, 4)] * (op.m >= 48)
+    small = [(32, 32, 2, 4, 4), (32, 64, 1, 4, 4)] if op.m > 16 else [(16, 32, 2, 4, 4), (16, 64, 1, 4, 4)]
+    return [_qtiled(op, *shape) for shape in large + medium + small]
