@@ -60,7 +60,8 @@ def test_a_crash_in_the_finals_drops_its_setting_and_the_run_says_so(page, serve
     press(tab, "Carry on")
     run = Run.model_validate(finished(tab))
     [lost] = [result for result in run.results if result.status == "device-lost"]
-    assert lost.final
+    winner = run.winner(lost.operation)
+    assert lost.final and winner.kernel == "tiled" and winner.params != lost.params
     expect(tab.locator("#outcome-notes")).to_contain_text("This run lost 1 setting to a crash.")
     expect(tab.locator("#outcome-notes")).to_contain_text("tiled had reached the finals")
 
