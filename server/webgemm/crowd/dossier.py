@@ -14,7 +14,7 @@ from webgemm.kernels.address import shader_url
 from webgemm.model import Params
 from webgemm.store import Store
 from webgemm.store.derive import identity_of, operation_of
-from webgemm.store.schema import devices, runs, summaries
+from webgemm.store.schema import PLAIN, devices, runs, summaries
 from webgemm.store.settings import preset_name, read_setting
 from webgemm.store.summaries import settings_of
 
@@ -30,6 +30,8 @@ class Winner:
     preset: str | None
     runs: int
     shader_url: str
+    module_url: str | None
+    """A standalone ES module, which only WebGPU kernels have."""
 
 
 @dataclass(frozen=True)
@@ -63,16 +65,28 @@ class Dossier:
     recent: list[RecentRun]
 
 
+def module_url(api: str, source_url: str) -> str | None:
+    return f"{source_url}&format=js" if api == "webgpu" else None
+
+
 def _winner(row: Any, wrong: dict[str, Counter[str]]) -> Winner | None:
     for summary in settings_of(row):
         if summary.believed and not is_suspect(wrong.get(summary.setting, Counter()).total(), summary.runs):
             kernel, params = read_setting(summary.setting)
             url = shader_url(kernel.name, params, operation_of(row))
-            return Winner(kernel.name, params, preset_name(summary.setting), summary.runs, url)
+            return Winner(
+                kernel.name,
+                params,
+                preset_name(summary.setting),
+                summary.runs,
+                url,
+                module_url(kernel.api, url),
+            )
     return None
 
 
-def dossier(store: Store, gpu: str) -> Dossier | None:
+def dossier(store: Store, gpu: str, **only: object) -> Dossier | None:
+    """`only` narrows its figures, by columns of `summaries`."""
     first = gpu.isprintable() and store.rows(
         sa.select(devices).filter_by(gpu=gpu).order_by(devices.c.run).limit(1)
     )
@@ -80,10 +94,15 @@ def dossier(store: Store, gpu: str) -> Dossier | None:
         return None
     store.refresh(gpu=gpu)
     wrong = fault_counts(store, [gpu])
-    commonest = sa.select(summaries).filter_by(gpu=gpu).order_by(summaries.c.runs.desc(), summaries.c.cell)
+    commonest = (
+        sa.select(summaries).filter_by(gpu=gpu, **only).order_by(summaries.c.runs.desc(), summaries.c.cell)
+    )
     rows = sorted(
         store.rows(commonest.limit(_FIGURES_SHOWN)),
-        key=lambda r: (r.api != "webgpu", r.precision != "f32", r.precision, r.m * r.n * r.k, r.backend),
+        key=lambda r: (
+            *(r.variant != PLAIN, r.api != "webgpu", r.precision != "f32", r.precision, r.variant),
+            *(r.m * r.n * r.k, r.backend, r.outdated),
+        ),
     )
     its_runs = sa.select(devices.c.run, devices.c.plan).filter_by(gpu=gpu).distinct()
     latest = its_runs.order_by(devices.c.run.desc()).limit(_RUNS_SHOWN).subquery()

@@ -1,10 +1,12 @@
 """The public face of a summary row: a GPU's typical figure, never its best."""
 
+import json
 from dataclasses import dataclass
 from typing import Any
 
 from webgemm.errors import choose
 from webgemm.gpus import BACKEND_FAMILIES, backend_family
+from webgemm.model import Variant
 from webgemm.store.derive import identity_of, operation_of
 from webgemm.store.schema import summaries
 from webgemm.store.summaries import QUORUM
@@ -32,6 +34,8 @@ class Figure:
     variant: str
     """How the operation differs from plain `A * B`."""
     flagged: bool
+    outdated: bool
+    """Measured with an older version of its kernel, or of the method."""
     runs: int
     thin: bool
     q1: float
@@ -50,12 +54,18 @@ def figure_of(row: Any) -> Figure:
         shape=f"{row.m}x{row.n}x{row.k}",
         variant=" ".join(operation_of(row).variant_words()),
         flagged=row.flagged,
+        outdated=row.outdated,
         runs=row.runs,
         thin=row.runs < QUORUM,
         q1=row.q1,
         median=row.median,
         q3=row.q3,
     )
+
+
+def variant_text(variant: Variant) -> str:
+    """As the `variant` column holds it."""
+    return json.dumps(variant.variant)
 
 
 def read_backend(typed: str) -> str:

@@ -15,7 +15,7 @@ from webgemm.kernels.declaration import Setting
 from webgemm.model import Params
 from webgemm.store import Store
 from webgemm.store.derive import identity_of, operation_of
-from webgemm.store.schema import summaries
+from webgemm.store.schema import devices, faults, summaries
 from webgemm.store.settings import preset_name, read_setting
 from webgemm.store.summaries import QUORUM, settings_of, shares_of
 
@@ -25,7 +25,11 @@ MOST_GROUPS = 12
 FEWEST_GPUS = 3
 """With fewer, a group speaks for its members alone."""
 
+LEAST_LOSS = 0.005
+"""Any less is shown as 0%."""
+
 _MOST_DEVICES = 2000
+_MOST_FAULTS = 5000
 _SOFTWARE = "Software"
 
 
@@ -48,6 +52,12 @@ class Loss:
 
 
 @dataclass(frozen=True)
+class Wrong:
+    settings: int
+    gpus: int
+
+
+@dataclass(frozen=True)
 class Winner:
     kernel: str
     params: Params
@@ -67,6 +77,10 @@ class Group:
     tips: dict[int, TipTally]
     losses: dict[str, Loss]
     """By the name of the group whose winner is run."""
+    wrong: Wrong
+    """Settings that gave a wrong answer, in any precision."""
+    wrong_winners: dict[str, int]
+    """By the name of a group, on how many of this one's GPUs its winner gave a wrong answer."""
 
 
 @dataclass(frozen=True)
@@ -147,7 +161,25 @@ def _loss(shares: Sequence[dict[str, float]], ranking: Sequence[str]) -> Loss | 
     if setting is None:
         return None
     kept = [own[setting] for own in shares if setting in own]
-    return Loss(1 - statistics.median(kept), len(kept), stand_in=setting != ranking[0])
+    loss = Loss(1 - statistics.median(kept), len(kept), stand_in=setting != ranking[0])
+    # A stand-in that is these devices' own winner says nothing of the other's.
+    return None if loss.stand_in and loss.share < LEAST_LOSS else loss
+
+
+def _fault_rows(store: Store) -> Sequence[Any]:
+    """The latest wrong answers on WebGPU."""
+    described = [
+        devices.c[name] for name in ("gpu", "vendor", "model", "architecture", "backend", "software")
+    ]
+    its_device = (
+        (devices.c.run == faults.c.run) & (devices.c.gpu == faults.c.gpu) & (devices.c.api == "webgpu")
+    )
+    query = sa.select(*described, faults.c.setting).join_from(faults, devices, its_device)
+    rows = store.rows(query.order_by(faults.c.run.desc()).limit(_MOST_FAULTS))
+    on_webgpu = {
+        setting for setting in {row.setting for row in rows} if read_setting(setting)[0].api == "webgpu"
+    }
+    return [row for row in rows if row.setting in on_webgpu]
 
 
 def _winner(setting: str) -> Winner:
@@ -159,18 +191,19 @@ def insights(store: Store, by: str, precision: str) -> Insights:
     """On WebGPU, at each device's most measured size, without figures that needed browser flags."""
     store.refresh(api="webgpu", precision=precision)
     query = sa.select(summaries).filter_by(headline=True, api="webgpu", precision=precision, flagged=False)
-    results = _grouped(
-        store.rows(query.order_by(summaries.c.runs.desc(), summaries.c.cell).limit(_MOST_DEVICES)), by
-    )
-    probes = _grouped(probe_rows(store), by)
+    rows = store.rows(query.order_by(summaries.c.runs.desc(), summaries.c.cell).limit(_MOST_DEVICES))
+    results = _grouped((row for row in rows if row.settings), by)
+    probes, wrong = _grouped(probe_rows(store), by), _grouped(_fault_rows(store), by)
 
     def gpu_count(name: str) -> int:
-        return len({row.gpu for row in (*results[name], *probes[name])})
+        return len({row.gpu for row in (*results[name], *probes[name], *wrong[name])})
 
     def run_counts(name: str) -> tuple[int, int]:
         return sum(row.runs for row in results[name]), len({row.run for row in probes[name]})
 
-    names = sorted({*results, *probes}, key=lambda n: (n == _SOFTWARE, -gpu_count(n), -sum(run_counts(n)), n))
+    names = sorted(
+        {*results, *probes, *wrong}, key=lambda n: (n == _SOFTWARE, -gpu_count(n), -sum(run_counts(n)), n)
+    )
     rankings = {name: _ranking(results[name]) for name in names[:MOST_GROUPS]}
     groups = []
     for name, ranking in rankings.items():
@@ -186,6 +219,11 @@ def insights(store: Store, by: str, precision: str) -> Insights:
                 preferences=_preferences(results[name], probes[name]),
                 tips=tip_tallies(probes[name]),
                 losses={other: loss for other, theirs in rankings.items() if (loss := _loss(shares, theirs))},
+                wrong=Wrong(len({row.setting for row in wrong[name]}), len({row.gpu for row in wrong[name]})),
+                wrong_winners={
+                    other: len({row.gpu for row in wrong[name] if row.setting in theirs[:1]})
+                    for other, theirs in rankings.items()
+                },
             )
         )
     return Insights(groups, len(names) - len(groups))

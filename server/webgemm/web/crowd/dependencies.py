@@ -6,6 +6,7 @@ from uuid import UUID
 from fastapi import Depends, HTTPException, Request, Response
 from pydantic_core import to_json
 
+from webgemm.errors import quoted
 from webgemm.store import Store
 
 
@@ -17,8 +18,9 @@ async def _store(request: Request) -> Store:
 StoreDep = Annotated[Store, Depends(_store)]
 
 
-def no_such_run() -> HTTPException:
-    return HTTPException(404, "there is no such run; it may have been deleted")
+def no_such_run(reference: str = "") -> HTTPException:
+    named = f" as {quoted(reference.strip().rpartition('/')[2] or reference)}" if reference else ""
+    return HTTPException(404, f"there is no such run{named}; it may have been deleted")
 
 
 def no_such_gpu() -> HTTPException:

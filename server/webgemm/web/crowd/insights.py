@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter, Request, Response
 
-from webgemm.crowd.insights import FEWEST_GPUS, GROUPINGS, TRAITS, insights
+from webgemm.crowd.insights import FEWEST_GPUS, GROUPINGS, LEAST_LOSS, TRAITS, insights
 from webgemm.crowd.insights_probes import TIMED_TIPS
 from webgemm.errors import choose
 from webgemm.model import PRECISIONS
@@ -28,5 +28,6 @@ def insights_page(request: Request, store: StoreDep, by: str = "", precision: st
         precisions={name: name for name in PRECISIONS},
         traits=TRAITS,
         tips=TIMED_TIPS,
+        least_loss=LEAST_LOSS,
         fewest_gpus=FEWEST_GPUS,
     )

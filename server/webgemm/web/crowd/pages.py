@@ -1,21 +1,25 @@
-"""The pages that show the whole crowd: the leaderboard, a GPU, and which kernel to ship."""
+"""The pages that show the whole crowd: the leaderboard, and a GPU."""
 
 from collections import defaultdict
+from dataclasses import replace
 from typing import Annotated, Any
 from urllib.parse import urlencode
 
 from fastapi import APIRouter, Query, Request, Response
 
-from webgemm.advice.ship import commonest_gpus
-from webgemm.crowd.dossier import Dossier, dossier
-from webgemm.crowd.leaderboard import Filters, common_shapes, leaderboard
+from webgemm.advice.best import recommend
+from webgemm.crowd.dossier import Dossier, module_url
+from webgemm.crowd.leaderboard import common_shapes, leaderboard
+from webgemm.errors import InputError
 from webgemm.gpus import BACKEND_FAMILIES
-from webgemm.model import PRECISIONS, Shape
+from webgemm.model import PRECISIONS, Shape, Variant
 from webgemm.reports.charts import Axis, Point, Series, plot
 from webgemm.reports.wording import api_name, brief
+from webgemm.store import Store
 from webgemm.store.derive import APIS
-from webgemm.web.crowd.dependencies import StoreDep, no_such_gpu
-from webgemm.web.crowd.queries import LeaderboardQuery, ShipQuery
+from webgemm.web.crowd.dependencies import StoreDep
+from webgemm.web.crowd.queries import BestQuery
+from webgemm.web.crowd.rankings import COMMON, GpuQuery, LeaderboardQuery
 from webgemm.web.templating import page
 
 router = APIRouter(include_in_schema=False)
@@ -24,6 +28,7 @@ _CHOICES: dict[str, Any] = {
     "apis": {api: api_name(api) for api in APIS},
     "backends": {"": "Any", **BACKEND_FAMILIES},
     "precisions": {precision: precision for precision in PRECISIONS},
+    "variant_schema": Variant.model_json_schema()["properties"],
 }
 
 
@@ -31,21 +36,22 @@ _CHOICES: dict[str, Any] = {
 def leaderboard_page(
     request: Request, store: StoreDep, query: Annotated[LeaderboardQuery, Query()]
 ) -> Response:
-    filters = query.filters(store)
+    filters = query.filters(store, default_shape=COMMON)
     board = leaderboard(store, filters)
-    shapes = [*common_shapes(store, filters.api, filters.precision), *filter(None, [filters.shape])]
-    offered = {"": "Any", **{str(shape): brief(shape) for shape in shapes}}
+    chosen = filters.shape if query.shape and not filters.others else None
+    shapes = sorted([*common_shapes(store, filters), *filter(None, [chosen])], key=lambda shape: shape.flops)
 
     def address(offset: int) -> str:
-        return "?" + urlencode(query.model_dump(exclude_defaults=True) | {"offset": max(0, offset)})
+        return "?" + urlencode(query.model_dump(exclude_unset=True) | {"offset": max(0, offset)})
 
     return page(
         request,
         "leaderboard.html",
         board=board,
         filters=filters,
-        filtered=filters != Filters(),
-        shapes=offered,
+        filtered=bool(query.model_fields_set),
+        shapes={"": "Common", **{str(shape): brief(shape) for shape in shapes}},
+        chosen=chosen,
         earlier=filters.offset and address(filters.offset - filters.limit),
         later=board.more and address(filters.offset + filters.limit),
         **_CHOICES,
@@ -61,25 +67,32 @@ def _sizes_chart(gpu: Dossier) -> str | None:
             name = (
                 f"{api_name(figure.api)} {figure.precision} {BACKEND_FAMILIES.get(figure.backend or '', '')}"
             )
-            series[name.strip()].append(Point(shape.m, figure.median, (figure.q1, figure.q3)))
+            series[name.strip() + ", older version" * figure.outdated].append(
+                Point(shape.m, figure.median, (figure.q1, figure.q3))
+            )
     if all(len(points) < 2 for points in series.values()):
         return None
     curves = [Series(name, points) for name, points in series.items()]
     return plot("Median GFLOPS, with quartiles", curves, Axis("N, for N×N×N", log=2))
 
 
+def _advice(store: Store, gpu: Dossier, query: BestQuery) -> dict[str, Any]:
+    """What `/api/best` would tell this GPU, or why it would tell it nothing."""
+    op, caller = query.operation(), query.caller()
+    try:
+        best = recommend(
+            store, replace(caller, identity=replace(gpu.identity, backend=query.read_backend())), op
+        )
+    except InputError as error:
+        return {"op": op, "obstacle": str(error)}
+    return {"op": op, "best": best, "module_url": module_url(best.api, best.shader_url)}
+
+
 @router.get("/gpus/{gpu}")
-def gpu_page(request: Request, store: StoreDep, gpu: str) -> Response:
-    if found := dossier(store, gpu):
-        return page(request, "gpu.html", gpu=found, chart=_sizes_chart(found))
-    raise no_such_gpu()
-
-
-@router.get("/ship")
-def ship_page(request: Request, store: StoreDep, query: Annotated[ShipQuery, Query()]) -> Response:
-    shipment = query.answer(store)
-    offered = commonest_gpus(store, query.read_api(), query.read_precision())
-    names = {figure.gpu: figure.name for figure in (*offered, *shipment.gpus)}
+def gpu_page(request: Request, store: StoreDep, gpu: str, query: Annotated[GpuQuery, Query()]) -> Response:
+    found = query.dossier(store, gpu)
+    asked = BestQuery.model_validate(query.model_dump(exclude_unset=True))
+    advice = _advice(store, found, asked) if query.shape else None
     return page(
-        request, "ship.html", shipment=shipment, query=query, op=query.operation(), names=names, **_CHOICES
+        request, "gpu.html", gpu=found, query=query, advice=advice, chart=_sizes_chart(found), **_CHOICES
     )

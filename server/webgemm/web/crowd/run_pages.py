@@ -8,16 +8,17 @@ from fastapi import APIRouter, Query, Request, Response
 
 from webgemm.crowd.standing import standings
 from webgemm.gpus import Identity, identify_device
-from webgemm.model import Run
+from webgemm.model import Operation, Result, Run
 from webgemm.reports import charts
 from webgemm.reports.compare.gate import Finding, compare_runs
-from webgemm.reports.compare.pairing import reported
+from webgemm.reports.compare.pairing import fastest, reported
 from webgemm.reports.run.drawing import Drawing
+from webgemm.reports.run.standings import grouped
 from webgemm.reports.run.view import RunView
 from webgemm.reports.wording import brief, kernel_name
 from webgemm.store import Store
 from webgemm.store.derive import APIS, judge
-from webgemm.web.crowd.dependencies import StoreDep, no_such_run, read_run_id
+from webgemm.web.crowd.dependencies import StoreDep, no_such_run
 from webgemm.web.templating import page
 
 router = APIRouter(include_in_schema=False)
@@ -29,10 +30,9 @@ RunReference = Annotated[str, Query(max_length=1000)]
 
 
 def _stored(store: Store, reference: str) -> Run:
-    """`reference` is a run's id, or the address of its page."""
-    run = store.get(read_run_id(reference.strip().partition("#")[0].rstrip("/").rpartition("/")[2]))
+    run = store.get(run_id) if (run_id := store.find(reference)) else None
     if run is None:
-        raise no_such_run()
+        raise no_such_run(reference)
     return run
 
 
@@ -62,6 +62,12 @@ def _opening(run: Run) -> Run:
     return run.model_copy(update={"results": listed[:_MOST_COMPARED]})
 
 
+def _winners(run: Run) -> dict[tuple[Operation, str], Result]:
+    """Our fastest on each product and API."""
+    ours = (result for result in run.results if result.ours and result.published)
+    return {key: fastest(field) for key, field in grouped(ours, lambda r: (r.operation, r.api)).items()}
+
+
 def _pairs_of_bars(findings: list[Finding]) -> Iterator[charts.Bar]:
     for finding in findings:
         for colour, side, result in (("0", "A", finding.base), ("1", "B", finding.new)):
@@ -76,6 +82,7 @@ def compare_page(request: Request, store: StoreDep, a: RunReference = "", b: Run
     if not (a.strip() and b.strip()):
         return page(request, "compare.html", a=a, b=b, sides=[])
     runs = _stored(store, a), _stored(store, b)
+    first, second = map(_winners, runs)
     comparison = compare_runs(*map(_opening, runs), force=True)
     findings = sorted(comparison.findings, key=lambda finding: finding.time_change is None)
     return page(
@@ -84,6 +91,8 @@ def compare_page(request: Request, store: StoreDep, a: RunReference = "", b: Run
         a=a,
         b=b,
         sides=[(run, _identities(run)) for run in runs],
+        shared=[(first[key], second[key]) for key in first if key in second][:_MOST_COMPARED],
+        products=[list(dict.fromkeys(op for op, _ in winners)) for winners in (first, second)],
         findings=findings[: 2 * _MOST_COMPARED],
         comparison=comparison,
         cut_to=any(_opening(run) is not run for run in runs) and _MOST_COMPARED,
