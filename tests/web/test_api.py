@@ -134,7 +134,7 @@ REFUSED = {
     "values": (_with(wide=[0] * (json_limits.MAX_VALUES + 1)), 422, "1,000,000"),
     "lists": (_with(wide=[[]] * json_limits.MAX_CONTAINERS), 422, "200,000"),
     "string": (_with(note='\\"' * 20_000), 422, "65,536"),
-    "renderer": (_with(renderer="x" * 1001), 422, "1000"),
+    "renderer": (_with(renderer="x" * 1001), 422, "1,000"),
     "half a character": (_with(note="\ud800"), 422, "not JSON"),
     "not text": (b"\x80\x81", 400, "UTF-8"),
 }
