@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from tests.crowd.samples import M2, RTX_3060, RTX_4090, A, B, C, d3d, result, run, share, wrong
+from tests.crowd.samples import M2, RTX_3060, RTX_4090, A, B, C, D, d3d, result, run, share, wrong
 from webgemm.crowd.insights import Wrong, insights
 from webgemm.crowd.leaderboard import Filters, leaderboard, on_the_common_product
 
@@ -122,7 +122,7 @@ def test_a_gpu_s_page_takes_a_shape_and_links_the_module(client):
 def test_insights_count_wrong_answers_and_claim_no_loss_that_nobody_timed(store):
     panel = {"final": False, "stage": "panel"}
     store.add(run(result(1000, B), result(900, A, **panel)))
-    store.add(run(result(200, A), wrong(B), wrong(C), renderer=M2, vendor="apple"))
+    store.add(run(result(200, A), result(100, D), wrong(B), wrong(C), renderer=M2, vendor="apple"))
     apple, nvidia = sorted(insights(store, "vendor", "f32").groups, key=lambda group: group.name)
     assert (apple.wrong, nvidia.wrong) == (Wrong(2, 1), Wrong(0, 0))
     assert apple.wrong_winners == {"NVIDIA": 1, "Apple": 0}

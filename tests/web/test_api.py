@@ -68,10 +68,10 @@ def test_private_things_and_shader_text_are_not_stored(client):
 
 def test_best_links_to_its_shader_and_other_origins_may_call_it(client):
     share(client, result(100, B))
-    query = {"renderer": RTX_3080, "shape": "64x32x16", "trans_a": "true", "alpha": "2", "vendor": ""}
+    query = {"renderer": RTX_3080, "shape": "1000x1024x1024", "trans_a": "true", "alpha": "2", "vendor": ""}
     reply = client.get("/api/best", params=query, headers={"origin": "https://library.example"})
     assert reply.headers["access-control-allow-origin"] == "*" and reply.json()["params"] == B
-    direct = {"shape": "64x32x16", "trans_a": "true", "alpha": "2", "set": "band=4"}
+    direct = {"shape": "1000x1024x1024", "trans_a": "true", "alpha": "2", "set": "band=4"}
     shader = client.get(reply.json()["shader_url"]).text
     assert "@compute" in shader and shader == client.get("/api/shader", params=direct).text
 

@@ -122,7 +122,9 @@ def test_pages_fit_and_axe_finds_nothing(visit, page, client, scheme, width):
     quick(client, 500, renderer="Apple GPU", vendor="apple")
     pages = [
         "/leaderboard",
-        "/gpus/nvidia-geforce-rtx-3080",
+        "/gpus/nvidia-geforce-rtx-3080?shape=1024&bias=",
+        "/leaderboard?weights=q4",
+        "/insights",
         a["url"],
         f"/compare?a={a['id']}&b={b['id']}",
         "/ship",

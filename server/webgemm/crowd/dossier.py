@@ -30,8 +30,7 @@ class Winner:
     preset: str | None
     runs: int
     shader_url: str
-    module_url: str | None
-    """A standalone ES module, which only WebGPU kernels have."""
+    module_url: str
 
 
 @dataclass(frozen=True)
@@ -65,10 +64,6 @@ class Dossier:
     recent: list[RecentRun]
 
 
-def module_url(api: str, source_url: str) -> str | None:
-    return f"{source_url}&format=js" if api == "webgpu" else None
-
-
 def _winner(row: Any, wrong: dict[str, Counter[str]]) -> Winner | None:
     for summary in settings_of(row):
         if summary.believed and not is_suspect(wrong.get(summary.setting, Counter()).total(), summary.runs):
@@ -80,7 +75,7 @@ def _winner(row: Any, wrong: dict[str, Counter[str]]) -> Winner | None:
                 preset_name(summary.setting),
                 summary.runs,
                 url,
-                module_url(kernel.api, url),
+                f"{url}&format=js",
             )
     return None
 

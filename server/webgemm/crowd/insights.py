@@ -207,7 +207,9 @@ def insights(store: Store, by: str, precision: str) -> Insights:
     rankings = {name: _ranking(results[name]) for name in names[:MOST_GROUPS]}
     groups = []
     for name, ranking in rankings.items():
-        (runs, profiles), shares = run_counts(name), [shares_of(row) for row in results[name]]
+        runs, profiles = run_counts(name)
+        # A device that timed one setting had nothing to lose against.
+        shares = [shares_of(row) for row in results[name] if len(row.settings) > 1]
         groups.append(
             Group(
                 name=name,

@@ -8,7 +8,7 @@ from urllib.parse import urlencode
 from fastapi import APIRouter, Query, Request, Response
 
 from webgemm.advice.best import recommend
-from webgemm.crowd.dossier import Dossier, module_url
+from webgemm.crowd.dossier import Dossier
 from webgemm.crowd.leaderboard import common_shapes, leaderboard
 from webgemm.errors import InputError
 from webgemm.gpus import BACKEND_FAMILIES
@@ -85,7 +85,7 @@ def _advice(store: Store, gpu: Dossier, query: BestQuery) -> dict[str, Any]:
         )
     except InputError as error:
         return {"op": op, "obstacle": str(error)}
-    return {"op": op, "best": best, "module_url": module_url(best.api, best.shader_url)}
+    return {"op": op, "best": best}
 
 
 @router.get("/gpus/{gpu}")
