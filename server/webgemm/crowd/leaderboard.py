@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from itertools import product
 from typing import Any
 
@@ -114,8 +115,9 @@ def _matches(search: str, row: Any) -> sa.ColumnElement[bool]:
     return sa.or_(sa.and_(*map(text.contains, words)), row.gpu == identify(search).slug)
 
 
-def leaderboard(store: Store, filters: Filters) -> Leaderboard:
-    store.refresh(api=filters.api, precision=filters.precision)
+@lru_cache(maxsize=64)
+def _queries(filters: Filters) -> dict[str, sa.Executable | None]:
+    """One for each list. They take longer to build than to run."""
     scope = {"api": filters.api, "precision": filters.precision}
     scope |= {"backend": filters.backend} if filters.backend else {}
     listed: sa.ColumnElement[bool] = summaries.c.headline == sa.true()
@@ -126,7 +128,7 @@ def leaderboard(store: Store, filters: Filters) -> Leaderboard:
         superseded = summaries.c.outdated & _has_twin([*_DEVICE, *OPERATION_COLUMNS], outdated=False)
         listed = sa.and_(*(summaries.c[name] == value for name, value in at.items()), ~superseded)
 
-    def section(kind: Any, *parts: sa.ColumnElement[bool] | None, ranked: bool = False) -> Sequence[Any]:
+    def section(kind: Any, *parts: sa.ColumnElement[bool] | None, ranked: bool = False) -> sa.Executable | None:
         rank = sa.func.rank().over(order_by=summaries.c.median.desc()) if ranked else sa.null()
         selects = [
             sa.select(*FIGURE_COLUMNS, rank.label("rank"), sa.literal(place).label("part"))
@@ -136,17 +138,22 @@ def leaderboard(store: Store, filters: Filters) -> Leaderboard:
             if part is not None
         ]
         if not selects:
-            return []
+            return None
         whole = sa.union_all(*selects).subquery()
         query = sa.select(whole).where(_matches(filters.search, whole.c))
         query = query.order_by(whole.c.part, whole.c.median.desc(), whole.c.cell)
-        return store.rows(query.offset(filters.offset).limit(filters.limit + 1))
+        return query.offset(filters.offset).limit(filters.limit + 1)
 
-    found = {
+    return {
         "rows": section(_NAMED, listed, ranked=True),
         "others": section(_NAMED, others),
         **{name: section(kind, listed, others) for name, kind in _APART.items()},
     }
+
+
+def leaderboard(store: Store, filters: Filters) -> Leaderboard:
+    store.refresh(api=filters.api, precision=filters.precision)
+    found = {name: [] if query is None else store.rows(query) for name, query in _queries(filters).items()}
     return Leaderboard(
         **{
             name: [Row(**vars(figure_of(row)), rank=row.rank) for row in rows[: filters.limit]]

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum
+from functools import lru_cache
 from typing import Any, Self
 from uuid import UUID
 
@@ -50,6 +51,11 @@ class _Prepared:
 
     row: Row
     derived: dict[sa.Table, list[Row]]
+
+
+@lru_cache(maxsize=1024)
+def _newest_mark(**scope: str) -> sa.Executable:
+    return sa.select(sa.func.max(stale.c.id)).where(*(stale.c[name] == value for name, value in scope.items()))
 
 
 def _hash(token: str) -> str:
@@ -222,12 +228,13 @@ class Store:
 
         A scope is a reader's, who makes do with the summaries as they are while nothing can be written.
         """
+        if (newest := self.rows(_newest_mark(**scope))[0][0]) is None:
+            return
         wanted = [stale.c[name] == value for name, value in scope.items()]
-        newest = self.rows(sa.select(sa.func.max(stale.c.id)).where(*wanted))[0][0]
         patience_s = _READER_PATIENCE * self.database.patience_s if scope else None
         with suppress(*UNAVAILABLE if scope else ()):
             # Marks made after this call began are left, so that a stream of uploads cannot hold a reader.
-            while newest is not None and self.refresh_some(
+            while self.refresh_some(
                 stale.c.id <= newest, *wanted, patience_s=patience_s
             ):
                 pass
