@@ -73,7 +73,7 @@ def _csv_result(row: dict[str, str], mark: str | None, origin: str) -> dict[str,
 def _csv_runs(lines: Iterable[str], delimiter: str, skipped: int, path: Path) -> Iterator[Run | InputError]:
     """Rows may come in any order; a run is given once all of its rows have been read."""
     csv.field_size_limit(_LONGEST_CELL)
-    reader = csv.DictReader(lines, delimiter=delimiter, restval="")
+    reader = csv.DictReader(lines, delimiter=delimiter, restval="", skipinitialspace=True)
     reader.fieldnames = [name.strip().lower() for name in reader.fieldnames or ()]
     if missing := _NEEDED_COLUMNS - set(reader.fieldnames):
         raise InputError(f"{path} is not a whole dump: it lacks the column {min(missing)}")
