@@ -1,122 +1,221 @@
-"""Measures the table in docs/performance.md: our tuned kernel, cuBLAS and every rival, side by side.
+"""Measures a table of docs/performance.md: our tuned kernel, PyTorch and the rivals, side by side.
 
 It needs an NVIDIA GPU, PyTorch and `webgemm peers install`. With --show it prints a run file's table again.
 """
 
 import argparse
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from webgemm.api import load_run, save_run, sweep
 from webgemm.model import NATIVE, RIVALS, Api, Operation, Precision, Result, Run, Shape
 from webgemm.reports.run.merging import merge_runs
+from webgemm.reports.wording import figure
 
-_RIVALS_ON: dict[Api, list[str]] = {
-    "webgpu": ["tfjs-webgpu", "onnxruntime", "jax-js"],
-    "webgl2": ["tfjs-webgl"],
-}
-_TITLES = {
-    "tfjs-webgpu": "TF.js",
-    "tfjs-webgl": "TF.js WebGL",
-    "onnxruntime": "onnxruntime",
-    "jax-js": "jax-js",
-}
+_TITLES = {"tfjs-webgpu": "TF.js", "tfjs-webgl": "TF.js WebGL"}
+_WEBGPU_RIVALS = ("tfjs-webgpu", "onnxruntime", "jax-js")
+_MATRIX = ("matrix", "matrix-pipelined")
 
 
 @dataclass(frozen=True)
 class Row:
-    shape: str
-    precision: Precision
+    op: Operation
     kernels: tuple[str, ...]
+    """Ours, and the rivals."""
     api: Api = "webgpu"
-    budget_s: float = 9
-
-    @property
-    def operation(self) -> Operation:
-        return Operation.of(Shape.parse(self.shape), self.precision)
+    budget_s: float = 5
+    native: bool = True
+    visitor: bool = False
+    """With only the flags that turn WebGPU on. Such rows have a run file of their own."""
 
     def holds(self, result: Result) -> bool:
         if result.kernel == NATIVE:
-            return self.api == "webgpu" and result.operation == self.operation
+            return self.native and result.operation == self.op
         # By part, not precision: a rival that sums in f16 still counts.
-        return result.part == f"{self.operation.key} {self.api}"
+        return result.part == f"{self.op.key} {self.api}"
+
+    def file(self, given: Path) -> Path:
+        return given.with_stem(f"{given.stem}-no-flags") if self.visitor else given
 
 
-ROWS = (
-    Row("4096", "f32", ("tiled",)),
-    Row("2048", "f32", ("tiled",)),
-    Row("1024", "f32", ("tiled",)),
-    Row("4095x4097x4093", "f32", ("tiled",)),
-    Row("4000x4000x16", "f32", ("rank-update",)),
-    Row("4000x16x4000", "f32", ("tiled",)),
-    Row("1x4096x4096", "f32", ("matvec",)),
-    Row("4096", "f16", ("matrix",), budget_s=12),
-    Row("4096", "f32", ("webgl-uniform", "webgl-blocked"), api="webgl2", budget_s=20),
+def _row(shape: str, precision: Precision, *kernels: str, **variant: Any) -> Row:
+    return Row(Operation.of(Shape.parse(shape), precision, **variant), kernels)
+
+
+def _against_all(shape: str, precision: Precision, kernel: str, budget_s: float = 9) -> Row:
+    return replace(_row(shape, precision, kernel, *_WEBGPU_RIVALS), budget_s=budget_s)
+
+
+def _layer(m: int, precision: Precision, *kernels: str, weights: str = "q4") -> Row:
+    row = _row(f"{m}x4096x14336", precision, *kernels, *["onnxruntime"] * (weights == "q4"), weights=weights)
+    return replace(row, native=weights == "q4" and m <= 4, visitor=precision != "f16")
+
+
+DENSE = (
+    *(_against_all(shape, "f32", "tiled") for shape in ("4096", "2048", "1024", "4095x4097x4093")),
+    _against_all("4000x4000x16", "f32", "rank-update"),
+    _against_all("4000x16x4000", "f32", "tiled"),
+    _against_all("1x4096x4096", "f32", "matvec"),
+    _against_all("4096", "f16", "matrix", 12),
+    Row(_row("4096", "f32").op, ("webgl-uniform", "webgl-blocked", "tfjs-webgl"), "webgl2", 20, native=False),
+)
+LAYERS = (
+    *(_layer(m, "f32", "qmatvec") for m in (1, 4)),
+    *(_layer(m, "f32", "tiled") for m in (32, 512)),
+    _layer(512, "i8", "qtiled"),
+    _layer(512, "f16", *_MATRIX),
+    *(_layer(1, "f32", "qmatvec", weights=name) for name in ("q4_0", "q8_0", "q4_k", "q6_k")),
+    *(replace(_row(shape, "f32", "tiled", batch=32), visitor=True) for shape in ("512x512x64", "512x64x512")),
+    replace(_row("512x3072x768", "f32", "tiled"), visitor=True),
+    replace(_row("512x3072x768", "f32", "tiled", bias=True, activation="gelu"), visitor=True),
+)
+SHAPES = (
+    *(replace(_row(shape, "f32split", "split"), budget_s=8) for shape in ("4096", "2048", "2048x11008x4096")),
+    *(
+        _row(shape, "f16", *_MATRIX)
+        for shape in ("4096", "512x4096x4096", "2048x11008x4096", "512x3072x768", "1536x6144x2048")
+    ),
+    replace(_row("4096", "f16", "tiled"), visitor=True),
+    *(replace(_row(shape, "f32", "tiled"), visitor=True) for shape in ("64x4096x14336", "48x11008x4096")),
+    replace(_row("1x4096x4096", "f32", "matvec"), visitor=True),
 )
 
 
 def measure(row: Row) -> Run:
     return sweep(
         "tune",
-        shapes=[row.shape],
-        precisions=[row.precision],
-        kernels=[*row.kernels, *_RIVALS_ON[row.api]],
+        shapes=[row.op.shape],
+        precisions=[row.op.precision],
+        kernels=row.kernels,
         budget=row.budget_s,
         seed=1,
-        native=row.api == "webgpu",
+        native=row.native,
+        visitor_flags=row.visitor,
         require_hardware=True,
+        **row.op.variant,
     )
 
 
-def _tflops(result: Result) -> str:
-    return f"{(result.gflops or 0) / 1000:#.3g}".rstrip(".")
+@dataclass(frozen=True)
+class Line:
+    row: Row
+    ours: Result
+    native: Result | None
+    rival: Result | None
+
+    @property
+    def product(self) -> str:
+        op = self.row.op
+        return " ".join(
+            [*["WebGL2"] * (self.row.api == "webgl2"), op.precision, str(op.shape), *op.variant_words()]
+        )
+
+    @property
+    def flags(self) -> str:
+        return "none" if self.row.visitor else "yes"
+
+    def over(self, other: Result | None) -> str:
+        return f"**{(self.ours.gflops or 0) / (other.gflops or 1):.2f}**" if other else ""
 
 
-def _ratio(ours: Result, other: Result) -> str:
-    return f"**{(ours.gflops or 0) / (other.gflops or 1):.2f}**"
+def _tflops(result: Result | None) -> str:
+    return figure((result.gflops or 0) / 1000) if result else ""
 
 
-def table_line(run: Run, row: Row, ours: Result) -> str:
-    published = [result for result in run.results if result.published and row.holds(result)]
-    rivals = [result for result in published if result.kernel in RIVALS]
-    rival = max(rivals, key=lambda result: result.gflops or 0, default=None)
-    natives = [result for result in published if result.kernel == NATIVE]
-    cells = [
-        f"{'WebGL2 ' * (row.api == 'webgl2')}{row.precision} {ours.shape}",
-        f"`{ours.kernel}`",
-        _tflops(ours),
-    ]
-    cells += [_tflops(natives[0]), _ratio(ours, natives[0])] if natives else [""] * 2
-    cells += [f"{_tflops(rival)} {_TITLES[rival.kernel]}", _ratio(ours, rival)] if rival else [""] * 2
-    return f"| {' | '.join(cells)} |"
+def _microseconds(result: Result | None) -> str:
+    return figure(1000 * (result.median_ms or 0)) if result else ""
 
 
-def table(run: Run) -> str:
-    lines = [
-        "| Product | Kernel | TFLOPS | cuBLAS | Of cuBLAS | Best rival | Times the best rival |",
-        "|---|---|--:|--:|---|---|---|",
-    ]
-    winners = [(row, run.winner(row.operation, row.api)) for row in ROWS]
-    return "\n".join(lines + [table_line(run, row, ours) for row, ours in winners if ours])
+def _weight_rate(line: Line) -> str:
+    return (
+        figure(line.row.op.weight_bytes / 1e6 / (line.ours.median_ms or 1)) if line.row.op.quantised else ""
+    )
+
+
+def _best_rival(line: Line) -> str:
+    return f"{_tflops(line.rival)} {_TITLES.get(line.rival.kernel, line.rival.kernel)}" if line.rival else ""
+
+
+_COLUMNS: dict[str, Callable[[Line], str]] = {
+    "Product": lambda line: line.product,
+    "Flags": lambda line: line.flags,
+    "Kernel": lambda line: f"`{line.ours.kernel}`",
+    "TFLOPS": lambda line: _tflops(line.ours),
+    "cuBLAS": lambda line: _tflops(line.native),
+    "Of cuBLAS": lambda line: line.over(line.native),
+    "Best rival": _best_rival,
+    "Times the best rival": lambda line: line.over(line.rival),
+    "µs": lambda line: _microseconds(line.ours),
+    "Weights, GB/s": _weight_rate,
+    "PyTorch, µs": lambda line: _microseconds(line.native),
+    "Of PyTorch": lambda line: line.over(line.native),
+    "onnxruntime-web, µs": lambda line: _microseconds(line.rival),
+    "Times onnxruntime-web": lambda line: line.over(line.rival),
+    "Error": lambda line: f"{line.ours.error:.0e}",
+}
+_TEXT_COLUMNS = ("Product", "Flags", "Kernel")
+TABLES: dict[str, tuple[Sequence[Row], Sequence[str]]] = {
+    "dense": (
+        DENSE,
+        ("Product", "Kernel", "TFLOPS", "cuBLAS", "Of cuBLAS", "Best rival", "Times the best rival"),
+    ),
+    "layers": (
+        LAYERS,
+        (
+            *_TEXT_COLUMNS,
+            "µs",
+            "Weights, GB/s",
+            "PyTorch, µs",
+            "Of PyTorch",
+            "onnxruntime-web, µs",
+            "Times onnxruntime-web",
+        ),
+    ),
+    "shapes": (SHAPES, (*_TEXT_COLUMNS, "TFLOPS", "Error", "cuBLAS", "Of cuBLAS")),
+}
+
+
+def _line(run: Run, row: Row) -> Line | None:
+    def fastest(names: Sequence[str]) -> Result | None:
+        found = (r for r in run.results if r.published and r.kernel in names and row.holds(r))
+        return max(found, key=lambda result: result.gflops or 0, default=None)
+
+    ours = run.winner(row.op, row.api)
+    return ours and Line(row, ours, fastest([NATIVE]), fastest(RIVALS))
+
+
+def table(name: str, path: Path) -> str:
+    rows, columns = TABLES[name]
+    runs = {file: load_run(file) for file in {row.file(path) for row in rows} if file.exists()}
+    lines = filter(None, (_line(runs[row.file(path)], row) for row in rows if row.file(path) in runs))
+    rule = ["---" if column in _TEXT_COLUMNS else "--:" for column in columns]
+    cells = [columns, rule, *([_COLUMNS[column](line) for column in columns] for line in lines)]
+    return "\n".join(f"| {' | '.join(each)} |" for each in cells)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("run", type=Path, help="the run file to write, after each row")
+    parser.add_argument("--table", choices=TABLES, default="dense")
     parser.add_argument("--show", action="store_true", help="read the run file, and measure nothing")
-    numbers = range(1, len(ROWS) + 1)
-    parser.add_argument("--row", type=int, choices=numbers, help="measure only this row of the file again")
+    parser.add_argument("--row", type=int, action="append", help="measure only this row again; repeatable")
     arguments = parser.parse_args()
-    rows: tuple[Row, ...] = () if arguments.show else ROWS
-    runs = []
-    if arguments.row:
-        rows, runs = (ROWS[arguments.row - 1],), [load_run(arguments.run)]
-        runs[0].results = [r for r in runs[0].results if not rows[0].holds(r)]
-    for row in rows:
-        print(f"Measuring {row.operation} on {row.api}", flush=True)
-        runs.append(measure(row))
-        save_run(merge_runs(runs), arguments.run)
-    print(table(load_run(arguments.run)))
+    rows = TABLES[arguments.table][0]
+    if not all(1 <= number <= len(rows) for number in arguments.row or ()):
+        parser.error(f"--row must be from 1 to {len(rows)}")
+    begun: set[Path] = set()
+    for row in [] if arguments.show else [rows[number - 1] for number in arguments.row or ()] or rows:
+        print(f"Measuring {row.op} on {row.api}", flush=True)
+        file = row.file(arguments.run)
+        runs = [measure(row)]
+        if file in begun or (arguments.row and file.exists()):
+            runs.append(load_run(file))
+            runs[1].results = [result for result in runs[1].results if not row.holds(result)]
+        save_run(merge_runs(runs), file)
+        begun.add(file)
+    print(table(arguments.table, arguments.run))
 
 
 if __name__ == "__main__":

@@ -52,5 +52,5 @@ def test_every_reference_run_opens_and_holds_no_wrong_answer():
 
 
 def test_the_documented_table_is_the_reference_runs():
-    measured = table(load_run(ROOT / "runs" / "reference" / "h200-table.json"))
+    measured = table("dense", ROOT / "runs" / "reference" / "h200-table.json")
     assert measured in (ROOT / "docs" / "performance.md").read_text()
