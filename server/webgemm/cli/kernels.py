@@ -147,6 +147,8 @@ def shader(
     variant: dict[str, Any],
 ) -> None:
     """Print a kernel: as shader source, as a standalone module, or as GLSL ES compute."""
+    from webgemm.advice.defaults import default_setting
+
     if run and preset:
         raise InputError("give --from or --preset, not both")
     kernel, pasted = _name_and_line([*filter(None, [named]), *map(_text_of, words or [])])
@@ -160,6 +162,9 @@ def shader(
         family, base, op = _from_run(run, kernel, shape, precision, variant)
     elif shape is None:
         raise InputError("give --shape, or --from with a run file")
+    elif not (kernel or ours or preset or form == "glsl"):
+        op = operation_for(None, shape, precision, **variant)
+        family, base = default_setting(op)
     else:
         family = kernel_from(kernel or (GLSL_KERNELS[-1] if form == "glsl" else "tiled"))
         op = operation_for(family, shape, precision, **variant)

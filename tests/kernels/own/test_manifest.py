@@ -199,3 +199,12 @@ def test_a_server_renders_only_what_its_operator_named(tmp_path):
         body = {"settings": {"kernels": [name]}, "environment": {}}
         assert "unknown kernel" in client.post("/api/plan", json=body).text
     assert "my-gemm" not in kernels()
+
+
+def test_with_no_kernel_named_one_suits_the_operation():
+    arguments = ["shader", "--shape", "1x64x64", "--weights", "q4", "--precision", "i8"]
+    printed = CliRunner().invoke(build_app(), arguments, catch_exceptions=False).stdout
+    query = {"shape": "1x64x64", "weights": "q4", "precision": "i8"}
+    assert (
+        "@compute" in printed and TestClient(measuring_app()).get("/api/shader", params=query).text == printed
+    )

@@ -6,7 +6,7 @@ from webgemm.errors import InputError
 from webgemm.model import Operation
 from webgemm.peers.rivals import RIVALS_BY_NAME
 from webgemm.plans.protocol import Candidate, Entry
-from webgemm.plans.stages.contest import finalists
+from webgemm.plans.stages.finals import finalists
 from webgemm.plans.stages.trials import Context, Plan, Stage, each_once
 
 # More finalists than this at once would hold too much scratch memory, and make too long a step.

@@ -7,6 +7,7 @@ from fastapi import APIRouter, FastAPI, Query, Request
 from fastapi.responses import HTMLResponse, PlainTextResponse
 from pydantic import BaseModel, Field
 
+from webgemm.advice.defaults import default_setting
 from webgemm.gpus import BACKEND_FAMILIES, backend_family, identify_device
 from webgemm.kernels import Catalogue
 from webgemm.kernels.standalone import export_kernel, media_type
@@ -95,6 +96,8 @@ def shader(query: Annotated[ShaderQuery, Query()], request: Request) -> PlainTex
     precision = query.precision if "precision" in request.query_params else None
     op = operation_for(kernel, query.shape, precision, **typed)
     params = kernel.resolve_typed(query.set, kernel.preset(query.preset) if query.preset else {})
+    if kernel.refusal(op) and not ("kernel" in request.query_params or query.set or query.preset):
+        kernel, params = default_setting(op)
     text = export_kernel(kernel, params, op, query.format)
     return PlainTextResponse(text, media_type=media_type(query.format))
 
