@@ -99,9 +99,11 @@ def test_any_kernel_can_win_and_be_offered_for_another_operation(client):
         fields |= {"weights": "q4"} if fields["precision"] == "i8" else {}
         renderer = f"NVIDIA {kernel.name}"
         share(client, result(100, kernel.defaults, **fields), renderer=renderer)
-        asked = {**fields, "renderer": renderer, "features": "shader-f16,subgroups,render-f32,render-f16"}
+        features = "shader-f16,subgroups,render-f32,render-f16,chromium-experimental-subgroup-matrix"
+        asked = {**fields, "renderer": renderer, "features": features}
         for operation in {"shape": "1024"}, {"shape": "3x5x7", "trans_a": "true", "beta": "2"}:
             found = client.get("/api/best", params=asked | operation).json()
+            assert "shader_url" in found, found
             assert client.get(found["shader_url"]).status_code == 200, kernel.name
     for path in "/api/table.json", "/api/ship", "/gpus/nvidia-tiled":
         assert client.get(path).status_code == 200

@@ -128,7 +128,9 @@ def _queries(filters: Filters) -> dict[str, sa.Executable | None]:
         superseded = summaries.c.outdated & _has_twin([*_DEVICE, *OPERATION_COLUMNS], outdated=False)
         listed = sa.and_(*(summaries.c[name] == value for name, value in at.items()), ~superseded)
 
-    def section(kind: Any, *parts: sa.ColumnElement[bool] | None, ranked: bool = False) -> sa.Executable | None:
+    def section(
+        kind: Any, *parts: sa.ColumnElement[bool] | None, ranked: bool = False
+    ) -> sa.Executable | None:
         rank = sa.func.rank().over(order_by=summaries.c.median.desc()) if ranked else sa.null()
         selects = [
             sa.select(*FIGURE_COLUMNS, rank.label("rank"), sa.literal(place).label("part"))

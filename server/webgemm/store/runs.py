@@ -55,7 +55,9 @@ class _Prepared:
 
 @lru_cache(maxsize=1024)
 def _newest_mark(**scope: str) -> sa.Executable:
-    return sa.select(sa.func.max(stale.c.id)).where(*(stale.c[name] == value for name, value in scope.items()))
+    return sa.select(sa.func.max(stale.c.id)).where(
+        *(stale.c[name] == value for name, value in scope.items())
+    )
 
 
 def _hash(token: str) -> str:
@@ -234,9 +236,7 @@ class Store:
         patience_s = _READER_PATIENCE * self.database.patience_s if scope else None
         with suppress(*UNAVAILABLE if scope else ()):
             # Marks made after this call began are left, so that a stream of uploads cannot hold a reader.
-            while self.refresh_some(
-                stale.c.id <= newest, *wanted, patience_s=patience_s
-            ):
+            while self.refresh_some(stale.c.id <= newest, *wanted, patience_s=patience_s):
                 pass
 
     def refresh_some(self, *wanted: sa.ColumnElement[bool], patience_s: float | None = None) -> bool:
