@@ -55,6 +55,8 @@ def sweep(
     shapes: Sequence[ShapeLike] = (),
     kernels: Sequence[FilePath] = (),
     precisions: Sequence[str] = (),
+    model: FilePath | None = None,
+    rows: Sequence[int] | int = (),
     budget: float | None = None,
     seed: int | None = None,
     alpha: float | None = None,
@@ -91,6 +93,7 @@ def sweep(
         "shapes": [_shape_text(shape) for shape in ([shapes] if isinstance(shapes, str) else shapes)],
         "kernels": _names(kernels),
         "precisions": _names(precisions),
+        **{"model": model, "rows": [rows] if isinstance(rows, int) else list(rows)},
         **{"budget": budget, "seed": seed, **_variant(locals())},
         **{"peers": peers, "native": native, "repeat": repeat, "require_hardware": require_hardware},
     }

@@ -44,13 +44,15 @@ def sweep(
         Path | None, typer.Argument(help="A TOML file of options and grids; with --resume, the run file.")
     ] = None,
     plan: Annotated[
-        str | None, _option("quick, check, tune, ladder, sizes, shapes or profile.", default="quick")
+        str | None, _option("quick, check, tune, ladder, sizes, shapes, model or profile.", default="quick")
     ] = None,
     shape: Annotated[list[str] | None, _option("MxNxK, or one size; repeatable.")] = None,
+    model: Annotated[Path | None, _option("Tune the products in this ONNX or GGUF file.")] = None,
+    rows: Annotated[list[int] | None, _option("A model's M; repeatable.", default="1 and 128")] = None,
     kernel: Annotated[
         list[str] | None, _option("Only this kernel, or yours as FILE.toml; repeatable.")
     ] = None,
-    precision: Annotated[list[str] | None, _option("f32, f16 or f16acc; repeatable.")] = None,
+    precision: Annotated[list[str] | None, _option("f32, f16, f16acc, i8 or f32split; repeatable.")] = None,
     budget: Annotated[float | None, _option("Seconds for each shape and precision.")] = None,
     seed: Annotated[int | None, _option("Fixes the inputs and the search's choices.")] = None,
     peers: Annotated[bool, _option("Also time the rival libraries.", "--peers")] = False,
@@ -92,7 +94,7 @@ def sweep(
 
         upload_address(upload)
     asked: dict[str, Any] = {"plan": plan, "shapes": shape, "kernels": kernel, "precisions": precision}
-    asked |= {"budget": budget, "seed": seed, **variant}
+    asked |= {"budget": budget, "seed": seed, "model": model, "rows": rows, **variant}
     asked |= {"peers": peers, "native": native, "repeat": repeat, "require_hardware": require_hardware}
     chosen_flags = choose_flags(flags or [], visitor=visitor_flags)
     job = make_job(asked, flags=chosen_flags, file=file, like=like, shard=shard, notice=say)

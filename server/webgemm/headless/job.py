@@ -12,6 +12,7 @@ from webgemm.headless.manifests import with_kernels_of
 from webgemm.headless.sweepfile import JOB_KEYS, deal, read_shard, read_sweep_file
 from webgemm.kernels import Catalogue
 from webgemm.kernels.own import OwnKernel, with_manifests
+from webgemm.layers import read_layers
 from webgemm.model import RIVALS, Params, Run
 from webgemm.model.files import load_run
 from webgemm.plans.like import settings_like
@@ -93,6 +94,19 @@ def _listed(
     return settings.model_copy(update={"kernels": [], "entries": entries}).suited_to(catalogue), entries
 
 
+def _with_model(options: dict[str, Any]) -> dict[str, Any]:
+    """The layers take the place of the file's path, so that a run holds no path and resumes without it."""
+    if "model" not in options:
+        return options
+    model = read_layers(options["model"])
+    if not model.layers:
+        reasons = "".join(f"; left out: {omission}" for omission in model.omitted)
+        raise InputError(f"{options['model']} has no product that can be timed{reasons}")
+    # Plan model is what tunes a model.
+    tunes = choose("plan", str(options.get("plan", "model")), plans()) in ("model", "quick", "tune")
+    return options | {"model": model} | ({"plan": "model"} if tunes else {})
+
+
 def _like(
     like: Path | Run, options: dict[str, Any], catalogue: Catalogue
 ) -> tuple[Run, RunSettings, Catalogue]:
@@ -146,7 +160,9 @@ def make_job(
             if "kernels" not in options and any(r.api == "native" and r.published for r in base.results):
                 extras["native"] = True
         else:
-            settings, entries = _listed(options, listed.entries if listed else [], names, catalogue)
+            settings, entries = _listed(
+                _with_model(options), listed.entries if listed else [], names, catalogue
+            )
             require_installed(settings)
             named = [*settings.kernels, *(entry.kernel for entry in entries)]
         if shard is not None:

@@ -18,7 +18,7 @@ from webgemm.tomlfile import as_list, by_name, read_toml
 JOB_KEYS = ("repeat", "native", "require_hardware")
 KEYS = (*(name for name in RunSettings.model_fields if name != "entries"), *JOB_KEYS, "grid")
 
-_LISTS = ("shapes", "kernels", "precisions")
+_LISTS = ("shapes", "kernels", "precisions", "rows")
 _MOST_COMBINATIONS = 1_000_000
 _MOST_SHARDS = 9999
 
@@ -73,13 +73,15 @@ def _beside(path: Path, kernel: Any) -> str:
 
 
 def read_sweep_file(path: Path, given: Catalogue) -> SweepFile:
-    """A manifest's path in it starts from its folder. A kernel in `given` outranks one of its name."""
+    """A manifest's or a model's path starts from its folder. A kernel in `given` outranks one of its name."""
     table = read_toml(path)
     if "source" in table and "bindings" in table:
         raise InputError(f"{path} is a kernel's manifest, not a sweep file; give it after --kernel")
     try:
         options = _by_name("key", table, KEYS)
         options |= {name: as_list(options[name]) for name in _LISTS if name in options}
+        if "model" in options:
+            options["model"] = path.parent / str(options["model"])
         grids = options.pop("grid", {})
         if not isinstance(grids, dict):
             raise InputError("grid must hold a table for each kernel, such as [grid.tiled]")

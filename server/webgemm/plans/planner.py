@@ -23,9 +23,23 @@ def plans() -> Mapping[str, Plan]:
     return {plan.name: plan for plan in sorted(found, key=lambda plan: plan.name != "quick")}
 
 
+def _check_model(settings: RunSettings, plan: str) -> None:
+    if settings.model and plan not in ("model", "check"):
+        raise InputError(f"plan {plan} takes no model; leave the plan out, or use plan check")
+    if settings.model and not settings.model.layers:
+        raise InputError("the model has no layers")
+    if settings.rows and not (settings.model or plan == "model"):
+        raise InputError("rows are for a model; give a model's file, or plan model")
+    if (settings.model or plan == "model") and (
+        typed := ["shapes"] * bool(settings.shapes) + [*settings.variant]
+    ):
+        raise InputError(f"a model gives its own products; leave {typed[0]} out")
+
+
 def checked(settings: RunSettings, catalogue: Catalogue | None = None) -> RunSettings:
     """The settings with each name as it is declared, or an InputError."""
     plan = plans()[choose("plan", settings.plan, plans())]
+    _check_model(settings, plan.name)
     if plan.needs_entries and not settings.entries:
         raise InputError(f"plan {plan.name} needs a list of kernel settings to time")
     each = max(1, len(settings.operations([])))

@@ -1,21 +1,26 @@
 """What a person asks for: the same settings come from the page's form and from the command line."""
 
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from webgemm.errors import InputError, choose, explain
 from webgemm.kernels import Catalogue, Kernel
 from webgemm.kernels.own import OwnKernel
+from webgemm.layers import Inventory, Layer
+from webgemm.layers.typical import TYPICAL
 from webgemm.model import RIVALS, Operation, Params, Precision, Shape, Variant
 from webgemm.model.environment import Name
-from webgemm.model.operation import read_precision
+from webgemm.model.operation import precisions_for, read_precision
 from webgemm.model.result import MAX_PARAMS
 from webgemm.model.run import MAX_RESULTS
 
 MAX_SHAPES = 64
+MAX_ROWS = 2**16
+MAX_PRODUCTS = 512
 MAX_BUDGET_S = 86_400
+_USUAL_ROWS = (1, 128)
 
 
 class Candidate(BaseModel):
@@ -51,6 +56,10 @@ class RunSettings(Variant):
     peers: bool = False
     seed: int | None = Field(default=None, ge=0, lt=2**31)
     entries: list[Entry] = Field(default=[], max_length=MAX_RESULTS, description="for plans grid and retime")
+    model: Inventory | None = Field(default=None, description="its layers stand in for shapes and a variant")
+    rows: list[Annotated[int, Field(ge=1, le=MAX_ROWS)]] = Field(
+        default=[], max_length=16, description="each M at which a model is timed"
+    )
 
     @field_validator("shapes", mode="before")
     @classmethod
@@ -66,15 +75,33 @@ class RunSettings(Variant):
             return value
         return list(dict.fromkeys(read_precision(str(name)) for name in value))
 
-    @field_validator("shapes")
+    @field_validator("shapes", "rows")
     @classmethod
-    def _each_shape_once(cls, value: list[Shape]) -> list[Shape]:
+    def _each_once(cls, value: list[Any]) -> list[Any]:
         return list(dict.fromkeys(value))
 
     @model_validator(mode="after")
     def _operations_exist(self) -> Self:
+        if (count := len(self._layers) * len(self.passes)) > MAX_PRODUCTS:
+            raise ValueError(f"that is {count:,} products of the model, and a run may time {MAX_PRODUCTS}")
+        for precision in self.precisions if self._layers else ():
+            # Raises, naming the cause, if it suits no layer.
+            fitting = (layer for layer in self._layers if precision in precisions_for(layer))
+            next(fitting, self._layers[0]).operation(1).but(precision=precision)
         self.operations([self.any_shape])
         return self
+
+    @property
+    def _layers(self) -> Sequence[Layer]:
+        """Until plan model has chosen a typical model, the largest stands in."""
+        model = self.model or (TYPICAL[0] if self.plan.strip().lower() == "model" else None)
+        return model.layers if model else ()
+
+    @property
+    def passes(self) -> list[tuple[int, Precision | None]]:
+        """The rows and the precision of each pass through a model. None leaves each layer its own."""
+        precisions: Sequence[Precision | None] = self.precisions or [None]
+        return [(m, precision) for m in self.rows or _USUAL_ROWS for precision in precisions]
 
     @property
     def any_shape(self) -> Shape:
@@ -88,6 +115,8 @@ class RunSettings(Variant):
         self, shapes: Sequence[Shape], precisions: Sequence[Precision] = ("f32",)
     ) -> list[Operation]:
         """The operations asked for; the arguments stand in for shapes or precisions that were not given."""
+        if layers := self._layers:
+            return list(dict.fromkeys(layer.operation(*each) for each in self.passes for layer in layers))
         return [self.operation(s, p) for s in self.shapes or shapes for p in self.precisions or precisions]
 
     def named_from(self, catalogue: Catalogue) -> Self:

@@ -3,12 +3,16 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
+from typing import TYPE_CHECKING
 
 from markupsafe import Markup
 
 from webgemm.discovery import declared
 from webgemm.model import Run
 from webgemm.reports.tables import Table
+
+if TYPE_CHECKING:
+    from webgemm.reports.run.view import Headline
 
 
 @dataclass(frozen=True)
@@ -22,6 +26,8 @@ class View:
     """Its stylesheets, and scripts that import nothing, under static/."""
     replaces_figures: bool = False
     """It shows every figure, so the usual tables of them are left out."""
+    headline: Callable[[Run], "Headline | None"] | None = None
+    """For a view that is the point of its run. It then also leads a page, and ends a terminal's tables."""
 
 
 @cache

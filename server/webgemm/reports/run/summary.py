@@ -166,7 +166,8 @@ def summarise(run: Run) -> list[Table]:
     results = [*(_finals(view, product) for product in view.products if not replaced), _checks(view)]
     return [
         _headline(view),
-        *(table for _, tables in further for table in tables),
+        *(table for each, tables in further if not each.headline for table in tables),
         *(table for table in results if table.rows),
         *_closing(run),
+        *(table for each, tables in further if each.headline for table in tables),
     ]

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Literal, NamedTuple
 
 from webgemm.model import Result, Run
+from webgemm.reports.conditions import conditions
 from webgemm.reports.profile.readings import Readings
 from webgemm.reports.run.repeats import setting_key
 from webgemm.reports.run.standings import (
@@ -19,6 +20,7 @@ from webgemm.reports.run.standings import (
     products,
     tied,
 )
+from webgemm.reports.views import views
 from webgemm.reports.wording import (
     api_name,
     counted,
@@ -120,6 +122,9 @@ class RunView:
     def headline(self) -> Headline:
         if not self.leading:
             return self._figureless()
+        further = (each.headline(self.run) for each in views() if each.headline and self.phase != "live")
+        if given := next(filter(None, further), None):
+            return given
         winner, *rest = self.leading.ours
         alone = sum(len(product.ours) for product in self.products) == 1
         title = {
@@ -230,3 +235,4 @@ class RunView:
             lead = f"The same kernel ran {drift.size} {'slower' if drift.change < 0 else 'faster'} later on."
             cause = "Heat, power saving or other work can do that, so another run may give another figure."
             yield Notice("warn", lead, cause)
+        yield from (Notice("warn", lead, text) for lead, text in conditions(self.run))

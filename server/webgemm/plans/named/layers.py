@@ -1,0 +1,104 @@
+"""A model's layers: those of the user's file, or of a typical language model that suits the device."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from webgemm.layers import Inventory
+from webgemm.layers.typical import LLAMA_3_1B, LLAMA_3_8B, SMOLLM2_135M
+from webgemm.model import Operation
+from webgemm.plans.protocol import Candidate, RunSettings
+from webgemm.plans.stages.contest import Contest
+from webgemm.plans.stages.memory import declined, memory_obstacle, with_small_scratch
+from webgemm.plans.stages.probing import ceilings
+from webgemm.plans.stages.sizing import suitable_shape
+from webgemm.plans.stages.trials import Context, Plan, Stage, fastest_first
+
+_BUDGET_S = 10
+_TYPICAL_BUDGET_S = 4
+_WINNERS_PASSED_ON = 2
+
+
+class _Typical(NamedTuple):
+    model: Inventory
+    prompt: int
+    """Rows to time besides one."""
+    least_size: int
+    """It suits a GPU that sizing gives a cube this large."""
+
+
+_TYPICAL = (_Typical(LLAMA_3_8B, 128, 1024), _Typical(LLAMA_3_1B, 128, 512), _Typical(SMOLLM2_135M, 16, 0))
+
+
+def choices(settings: RunSettings) -> list[RunSettings]:
+    """The settings with each model that the plan may time for them, the largest first."""
+    if settings.model:
+        return [settings]
+    return [
+        settings.model_copy(update={"model": t.model, "rows": settings.rows or [1, t.prompt]})
+        for t in _TYPICAL
+    ]
+
+
+def _fits(ctx: Context, op: Operation) -> bool:
+    kernels = (k for k in ctx.catalogue.values() if k.role == "baseline")
+    runs = any(ctx.can_run(Candidate(kernel=k.name, params=k.defaults), op) for k in kernels)
+    return runs and not memory_obstacle(ctx, op, "webgpu")
+
+
+def _suitable(ctx: Context) -> Stage[RunSettings]:
+    *larger, smallest = choices(ctx.settings)
+    if not larger or not ctx.environment.webgpu:
+        return smallest
+    size = (yield from suitable_shape(ctx, "webgpu", largest=_TYPICAL[0].least_size)).m
+    for settings, typical in zip(larger, _TYPICAL, strict=False):
+        # A precision that the device lacks is no reason for a smaller model.
+        plain = settings.model_copy(update={"precisions": []}).operations([])
+        if size >= typical.least_size and all(_fits(ctx, op) for op in plain):
+            return settings
+    return smallest
+
+
+def _starting_from(ctx: Context, winners: Sequence[Candidate]) -> Context:
+    known = [*winners, *ctx.session.known_winners]
+    return replace(ctx, session=ctx.session.model_copy(update={"known_winners": known}))
+
+
+def _budget_s(settings: RunSettings) -> float:
+    return settings.budget or (_BUDGET_S if settings.model else _TYPICAL_BUDGET_S)
+
+
+def _stages(ctx: Context) -> Stage[None]:
+    if not ctx.settings.kernels:
+        yield from ceilings(ctx)
+    winners: dict[tuple[int, str], list[Candidate]] = {}
+    for op in (yield from _suitable(ctx)).operations([]):
+        api = next((api for api in ("webgpu", "webgl2") if ctx.contested(op, api)), "webgpu")
+        if reason := memory_obstacle(ctx, op, api):
+            yield from declined(ctx, op, api, reason)
+            continue
+        contest = Contest(
+            with_small_scratch(ctx, op),
+            op,
+            api,
+            _budget_s(ctx.settings),
+            baselines=bool(ctx.settings.kernels),
+        )
+        # What won on the layers before, at the same M, is a good start for a short search.
+        earlier = winners.setdefault((op.m, op.precision), [])
+        if not ctx.outcomes(contest.part, "final"):
+            contest = replace(contest, ctx=_starting_from(contest.ctx, earlier[:_WINNERS_PASSED_ON]))
+        finals = fastest_first((yield from contest.run()))
+        earlier[:0] = [
+            Candidate(kernel=o.kernel, params=o.params) for o in finals if o.kernel in ctx.catalogue
+        ][:1]
+
+
+PLANS = [
+    Plan(
+        "model",
+        "Tokens a second that the matmuls of a 4-bit language model allow here, in under a minute.",
+        _stages,
+        lambda ctx: len(choices(ctx.settings)[0].operations([])) * _budget_s(ctx.settings),
+    )
+]

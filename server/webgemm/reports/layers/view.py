@@ -1,0 +1,109 @@
+"""A model's total matmul time for each number of rows, and the layers that cost most."""
+
+from collections.abc import Iterator, Sequence
+
+from markupsafe import Markup
+
+from webgemm.layers import Inventory
+from webgemm.model import Run
+from webgemm.reports.layers.totals import Total, totals
+from webgemm.reports.run.view import Fact, Headline, listed
+from webgemm.reports.tables import Table
+from webgemm.reports.templates import html_templates
+from webgemm.reports.views import View
+from webgemm.reports.wording import counted, duration, operation_name
+
+_TEMPLATES = html_templates()
+_MOST_LAYERS = 8
+_CEILING = "The rest of a model takes time too, so this is a ceiling."
+
+
+def _name(total: Total) -> str:
+    return counted(total.rows, "row") + f" in {total.precision}" * bool(total.precision)
+
+
+def _dearest(total: Total) -> Table:
+    timed = [(cost, cost.winner) for cost in total.costs if cost.winner]
+    rows = [
+        [
+            operation_name(cost.operation),
+            f"{cost.ms / total.ms:.0%}",
+            f"{cost.layer.count:,}",
+            duration(winner.median_ms or 0),
+            winner.kernel,
+            cost.layer.names,
+        ]
+        for cost, winner in timed[:_MOST_LAYERS]
+    ]
+    rest = [cost.ms for cost, _ in timed[_MOST_LAYERS:]]
+    notes = [f"{counted(len(rest), 'more layer')}: {sum(rest) / total.ms:.0%}."] * bool(rest)
+    numeric = ("Share", "Count", "Each")
+    title = f"The layers that cost most at {_name(total)}"
+    return Table(
+        title, ("Product", *numeric, "Kernel", "Names"), rows, numeric, notes
+    ).without_empty_columns()
+
+
+def _caveats(run: Run, model: Inventory, found: Sequence[Total]) -> Iterator[str]:
+    winners = [winner for total in found for winner in total.winners]
+    yield f"Each product is timed alone and counted on all the rows. {_CEILING}"
+    if any((winner.weight_copies or 1) == 1 and not winner.operation.quantised for winner in winners):
+        yield "Dense weights are timed from one copy. Where it fits in the cache, that flatters a few rows."
+    if any(map(run.needed_flags, winners)):
+        yield "It needs browser flags that visitors lack."
+    asked = (t.precision for t in found if any(cost.operation.precision != t.precision for cost in t.costs))
+    for precision in dict.fromkeys(filter(None, asked)):
+        yield f"Layers whose weights do not allow {precision} keep their own precision."
+    for total in found:
+        for reason in dict.fromkeys(cost.why_not for cost in total.missing):
+            names = listed(operation_name(cost.operation) for cost in total.missing if cost.why_not == reason)
+            yield f"Not measured: {names}: {reason}."
+    yield from (f"Left out of the total: {omission}." for omission in model.omitted)
+
+
+def _figures(total: Total) -> list[str]:
+    """A sum that lacks a layer is only a bound, and gives no rate."""
+    if total.missing:
+        return [f"over {total.time.low}" if total.winners else "not measured", "", ""]
+    return [total.time.value, total.time.interval, total.tokens_a_second.value]
+
+
+def _tables(run: Run) -> list[Table]:
+    if not (summed := totals(run)):
+        return []
+    model, found = summed
+    numeric = ("Total ms", "Interval", "Tokens a second")
+    rows = [[_name(total), *_figures(total)] for total in found]
+    title = f"Total matmul time of {model.name}"
+    summary = Table(title, ("Pass", *numeric), rows, numeric, list(_caveats(run, model, found)))
+    return [*(_dearest(total) for total in found if total.winners), summary.without_empty_columns()]
+
+
+def _html(run: Run, offline: bool) -> Markup | None:
+    tables = _tables(run)
+    template = _TEMPLATES.get_template("layers/view.html")
+    return Markup(template.render(tables=tables[-1:] + tables[:-1])) if tables else None
+
+
+def _headline(run: Run) -> Headline | None:
+    model, found = totals(run) or (None, [])
+    whole = [total for total in found if not total.missing]
+    if not (model and whole):
+        return None
+    rate = whole[0].tokens_a_second
+    details = [
+        f"{model.name} · {_name(whole[0])} at a time",
+        f"Interval {rate.low} to {rate.high}. {_CEILING}",
+        *["It needs browser flags that visitors lack."] * any(map(run.needed_flags, whole[0].winners)),
+    ]
+    facts = [
+        Fact(_name(t), f"{t.time.value} ms", f"{t.tokens_a_second.value} tokens a second") for t in whole
+    ]
+    if left_out := sum(omission.count for omission in model.omitted):
+        timed = sum(layer.count for layer in model.layers)
+        facts.append(Fact("Products counted", f"{timed:,}", f"and {left_out:,} left out"))
+    title = "Stopped early: the matmuls allow" if run.unfinished else "The matmuls allow"
+    return Headline(title, rate.value, "tokens a second", details, facts)
+
+
+VIEW = View(_html, _tables, assets=["layers/layers.css"], headline=_headline)

@@ -1,0 +1,52 @@
+"""`sweep --model`, on a file small enough for a software GPU."""
+
+import os
+import signal
+
+import pytest
+
+from tests.headless.rig import eventually, finished, started, swept
+from tests.layers.files import write_gguf
+from webgemm import InputError, load_run, sweep
+from webgemm.headless.job import make_job
+
+TENSORS = {
+    "blk.0.attn_q.weight": ("Q4_0", 24, 32),
+    "blk.1.attn_q.weight": ("Q4_0", 24, 32),
+    "output.weight": ("F32", 9, 32),
+    "blk.0.ffn_up.weight": ("Q5_0", 8, 32),
+}
+
+
+@pytest.mark.slow
+def test_a_sweep_that_is_stopped_resumes_and_ends_with_the_total(tmp_path):
+    model, journal = write_gguf(tmp_path / "tiny.gguf", TENSORS), tmp_path / "run.json.journal"
+    arguments = ("--model", model, "--rows", 3, "--kernel", "naive", "--budget", 0.1)
+    with started(tmp_path, *arguments) as process:
+        eventually(lambda: journal.exists() and '"results"' in journal.read_text(), "a first trial")
+        os.killpg(process.pid, signal.SIGINT)
+        assert finished(process).returncode == 130
+    done = swept(tmp_path, *arguments, "--resume")
+    assert (done.returncode, "Resuming" in done.stderr) == (0, True)
+
+    run = load_run(tmp_path / "run.json")
+    quantised, dense = run.operations()
+    assert (quantised.key, dense.key) == ("3x24x32 f32 weights=q4_0", "3x9x32 f32 trans-b")
+    ending = done.stdout.partition("Total matmul time of tiny.gguf")[2]
+    total = 2 * run.winner(quantised).median_ms + run.winner(dense).median_ms
+    assert float(ending.partition("3 rows")[2].split()[0]) == pytest.approx(total, rel=0.051)
+    assert "Q5_0" in ending
+    assert str(tmp_path) not in (tmp_path / "run.json").read_text()
+
+
+def test_a_sweep_file_finds_its_model_beside_it(tmp_path):
+    write_gguf(tmp_path / "tiny.gguf", TENSORS)
+    (tmp_path / "s.toml").write_text('model = "tiny.gguf"\nrows = 7\nprecisions = "i8"\nplan = "tune"')
+    settings = make_job({}, flags=[], file=tmp_path / "s.toml").settings
+    assert settings.plan == "model"
+    assert [op.key for op in settings.operations([])] == ["7x24x32 i8 weights=q4_0", "7x9x32 f32 trans-b"]
+
+
+def test_a_model_with_nothing_to_time_says_why(tmp_path):
+    with pytest.raises(InputError, match=r"no product that can be timed.*Q5_0"):
+        sweep(model=write_gguf(tmp_path / "m.gguf", {"a.weight": ("Q5_0", 8, 32)}), rows=4)
