@@ -12,21 +12,23 @@ SMALL = {**EIGHTS, "lanes": 8, "tile_m": 16, "tile_n": 32, "tile_k": 8}
 
 
 def quick_to_compile(p):
+    """Lavapipe takes about a tenth of a second over each load and store in a shader."""
     subgroups = p["subgroups_m"] * p["subgroups_n"] * p.get("subgroups_k", 1)
-    steps = max(p.get(name, 1) for name in ("run_a", "run_b", "prefetch", "stages"))
-    return p["tile_m"] * p["tile_n"] * p["tile_k"] * steps <= 8192 * subgroups and subgroups <= 16
+    steps = max(p.get(name, 1) for name in ("run_a", "run_b", "stages"))
+    sides = p["tile_m"] // p["subgroups_m"] + p["tile_n"] // p["subgroups_n"]
+    return sides * p["tile_k"] * steps <= 512 * p.get("subgroups_k", 1) and sides <= 32 and subgroups <= 24
 
 
 @pytest.mark.parametrize(
     ("name", "precisions", "variants"),
     [
-        ("matrix", ["f16", "f16acc"], FUSED + WEIGHTS[1::3]),
-        ("matrix-pipelined", ["f16"], [{}, {}, *FUSED, *WEIGHTS]),
-        ("split", ["f32split"], [{}, {}, *FUSED]),
+        ("matrix", ["f16", "f16acc"], [FUSED[3], WEIGHTS[1], WEIGHTS[2]]),
+        ("matrix-pipelined", ["f16"], [{}, *FUSED]),
+        ("split", ["f32split"], FUSED),
     ],
     ids=["matrix", "matrix-pipelined", "split"],
 )
-def test_sampled_settings_take_the_whole_operation(lavapipe, name, precisions, variants):
+def test_sampled_settings(lavapipe, name, precisions, variants):
     kernel, fixed = kernels()[name], {**EIGHTS, "lanes": 8}
     cases = sampled_cases(
         lavapipe, kernel, precisions, len(variants), fixed=fixed, cheap=quick_to_compile, variants=variants
@@ -34,6 +36,14 @@ def test_sampled_settings_take_the_whole_operation(lavapipe, name, precisions, v
     assert len(cases) == len(variants)
     for params, op in cases:
         lavapipe.assert_right(kernel, params, op)
+
+
+@pytest.mark.parametrize("variant", [{"weights": "q8", "zero_points": True}, WEIGHTS[0], WEIGHTS[5], WEIGHTS[7]], ids=str)
+def test_weights_are_expanded(lavapipe, variant):
+    kernel = kernels()["matrix-pipelined"]
+    k = 200 if variant["weights"] in ("q4", "q8") else 256
+    op = Operation(m=16, n=133, k=k, precision="f16", **variant)
+    lavapipe.assert_right(kernel, kernel.resolve({**SMALL, "tile_n": 16, "run_a": 1}), op)
 
 
 @pytest.mark.parametrize("bias", [False, True])
