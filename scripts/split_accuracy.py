@@ -1,29 +1,77 @@
 """Measures f32split's error on hard inputs on this machine's GPU, and cuBLAS's speed and error in TF32.
 
-Run it as `python -m scripts.split_accuracy`. It exits with 1 if an error is over the limit.
+It exits with 1 if an error is over the limit.
 """
 
 import argparse
 import sys
+from base64 import b64decode, b64encode
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import Error, sync_playwright
 
-from tests.kernels.harness import in_chromium
-from tests.kernels.test_split import HARD_INPUTS, LIMIT, worst_error
 from webgemm.headless.browser import default_flags, find_browser
-from webgemm.headless.server import serving
 from webgemm.kernels import find_kernel
+from webgemm.kernels.standalone import export_kernel
 from webgemm.model import Operation
-from webgemm.web.measuring.routes import measuring_app
 
 _TIMED = ((4096, 4096, 4096), (2048, 2048, 2048), (2048, 11008, 4096))
 _DEEP = Operation(m=64, n=64, k=16384, precision="f32split")
 _PRODUCTS = 20
 
+_OPEN = """async (text) => {
+  const module = await import(URL.createObjectURL(new Blob([text], { type: "text/javascript" })));
+  window.device = await (await navigator.gpu.requestAdapter()).requestDevice(module);
+  window.gemm = await module.createGemm(device);
+}"""
+_MULTIPLY = """async (texts) => {
+  const { STORAGE, COPY_SRC, COPY_DST, MAP_READ } = GPUBufferUsage;
+  const [a, b, c] = texts.map((text) => {
+    const bytes = Uint8Array.fromBase64(text);
+    const buffer = device.createBuffer({ size: bytes.length, usage: STORAGE | COPY_SRC | COPY_DST });
+    device.queue.writeBuffer(buffer, 0, bytes);
+    return buffer;
+  });
+  const readable = device.createBuffer({ size: c.size, usage: MAP_READ | COPY_DST });
+  const encoder = device.createCommandEncoder();
+  gemm.encode(encoder, a, b, c);
+  encoder.copyBufferToBuffer(c, 0, readable, 0, c.size);
+  device.queue.submit([encoder.finish()]);
+  await readable.mapAsync(GPUMapMode.READ);
+  return new Uint8Array(readable.getMappedRange()).toBase64();
+}"""
+
 Multiply = Callable[[Any, Any], Any]
+LIMIT = 1e-5
+
+
+def _scales(count: int, least: int, most: int) -> Any:
+    return np.logspace(least, most, count, dtype=np.float32)
+
+
+HARD_INPUTS: dict[str, Callable[[Any, Any], tuple[Any, Any]]] = {
+    "mixed signs": lambda a, b: (a, b),
+    "all positive": lambda a, b: (abs(a), abs(b)),
+    "from 1 to 2": lambda a, b: (1 + abs(a), 1 + abs(b)),
+    "rows scaled": lambda a, b: (a * _scales(len(a), -20, 20)[:, None], b),
+    "columns scaled": lambda a, b: (abs(a), abs(b) * _scales(b.shape[1], -20, 20)),
+    "both scaled": lambda a, b: (a * _scales(len(a), -20, -10)[:, None], b * _scales(b.shape[1], 10, 20)),
+    "long tails": lambda a, b: (a**9 * 1e4, b**9),
+}
+
+
+def worst_error(multiply: Multiply, inputs: str, op: Operation) -> float:
+    """The largest relative error of any row or column, so that large ones cannot hide small ones."""
+    rng = np.random.default_rng(0)
+    drawn = (rng.uniform(-1, 1, shape).astype(np.float32) for shape in ((op.m, op.k), (op.k, op.n)))
+    a, b = HARD_INPUTS[inputs](*drawn)
+    exact = a.astype(np.float64) @ b
+    wrong = multiply(a, b) - exact
+    sizes = np.outer(abs(a).max(1).astype(np.float64), abs(b).max(0))
+    errors = [np.linalg.norm(wrong / sizes, axis=i) / np.linalg.norm(exact / sizes, axis=i) for i in (0, 1)]
+    return float(np.concatenate(errors).max())
 
 
 def _row(name: str, multiply: Multiply) -> float:
@@ -33,20 +81,26 @@ def _row(name: str, multiply: Multiply) -> float:
 
 
 def _ours(changes: list[str]) -> float:
-    """The first start for the largest product, whose K is not split: that is the hardest case."""
+    """Runs the exported module of the preset for large products. It does not split K, the hardest case."""
     kernel = find_kernel("split")
-    with serving(measuring_app()) as site, sync_playwright() as playwright:
+    module = export_kernel(kernel, kernel.resolve_typed(changes, kernel.preset("nvidia")), _DEEP, "js")
+    with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=find_browser(playwright), args=default_flags())
-        device = in_chromium(browser.new_page(), site)
-        starts = kernel.starts(_DEEP.but(m=4096, n=4096), device.environment)
-        if not starts:
-            sys.exit("this GPU offers no f16 subgroup matrices")
-        params = kernel.resolve_typed(changes, {**starts[0], "split_k": 1, "wave": 0})
-        program = kernel.render(params, _DEEP)
-        return _row(
-            "`f32split`",
-            lambda a, b: device.multiply(program, _DEEP, {"a": a.tobytes(), "b": b.tobytes(), "c": b""}),
-        )
+        page = browser.new_page()
+        # WebGPU needs a secure origin. Nothing is sent to this one.
+        page.route("**/*", lambda route: route.fulfill(body="", content_type="text/html"))
+        page.goto("http://localhost/")
+        try:
+            page.evaluate(_OPEN, module)
+        except Error as error:
+            sys.exit(f"this GPU cannot run the setting: {error.message.splitlines()[0]}")
+
+        def multiply(a: Any, b: Any) -> Any:
+            c = np.full((_DEEP.m, _DEEP.n), np.nan, np.float32)
+            found = page.evaluate(_MULTIPLY, [b64encode(x.tobytes()).decode() for x in (a, b, c)])
+            return np.frombuffer(b64decode(found), np.float32).reshape(c.shape)
+
+        return _row("`f32split`", multiply)
 
 
 def _cublas() -> None:

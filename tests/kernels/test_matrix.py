@@ -38,7 +38,9 @@ def test_sampled_settings(lavapipe, name, precisions, variants):
         lavapipe.assert_right(kernel, params, op)
 
 
-@pytest.mark.parametrize("variant", [{"weights": "q8", "zero_points": True}, WEIGHTS[0], WEIGHTS[5], WEIGHTS[7]], ids=str)
+@pytest.mark.parametrize(
+    "variant", [{"weights": "q8", "zero_points": True}, WEIGHTS[0], WEIGHTS[5], WEIGHTS[7]], ids=str
+)
 def test_weights_are_expanded(lavapipe, variant):
     kernel = kernels()["matrix-pipelined"]
     k = 200 if variant["weights"] in ("q4", "q8") else 256

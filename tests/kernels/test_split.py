@@ -3,39 +3,10 @@
 import numpy as np
 import pytest
 
+from scripts.split_accuracy import HARD_INPUTS, LIMIT, worst_error
 from tests.kernels.test_matrix import SMALL
 from webgemm.kernels import find_kernel
 from webgemm.model import Operation
-
-LIMIT = 1e-5
-
-
-def _scales(count, least, most):
-    return np.logspace(least, most, count, dtype=np.float32)
-
-
-HARD_INPUTS = {
-    "mixed signs": lambda a, b: (a, b),
-    "all positive": lambda a, b: (abs(a), abs(b)),
-    "from 1 to 2": lambda a, b: (1 + abs(a), 1 + abs(b)),
-    "rows scaled": lambda a, b: (a * _scales(len(a), -20, 20)[:, None], b),
-    "columns scaled": lambda a, b: (abs(a), abs(b) * _scales(b.shape[1], -20, 20)),
-    "both scaled": lambda a, b: (a * _scales(len(a), -20, -10)[:, None], b * _scales(b.shape[1], 10, 20)),
-    "long tails": lambda a, b: (a**9 * 1e4, b**9),
-}
-
-
-def worst_error(multiply, inputs, op):
-    """The largest relative error of any row or column, so that large ones cannot hide small ones."""
-    rng = np.random.default_rng(0)
-    drawn = (rng.uniform(-1, 1, shape).astype(np.float32) for shape in ((op.m, op.k), (op.k, op.n)))
-    a, b = HARD_INPUTS[inputs](*drawn)
-    exact = a.astype(np.float64) @ b
-    wrong = multiply(a, b) - exact
-    sizes = np.outer(abs(a).max(1).astype(np.float64), abs(b).max(0))
-    return np.max(
-        [max(np.linalg.norm(wrong / sizes, axis=i) / np.linalg.norm(exact / sizes, axis=i)) for i in (0, 1)]
-    )
 
 
 def multiplier(device, op):

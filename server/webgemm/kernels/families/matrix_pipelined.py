@@ -1,16 +1,18 @@
 """Subgroup matrices with staging hidden behind the products, and work cut to fill the GPU evenly."""
 
+from dataclasses import replace
 from functools import partial
 
 from webgemm.kernels.blueprint import ComputeBlueprint, Dispatch
 from webgemm.kernels.declaration import Constraint, Kernel, Param, Setting
 from webgemm.kernels.families.matrix import FEATURE, FRAGMENT_PARAMS, fragment_obstacle, on_listed_fragments
 from webgemm.kernels.families.matrix_layout import WORD_BYTES
-from webgemm.kernels.families.matrix_ring import HALVES_PER_WORD, Ring, Tiling, turn_steps, woven
+from webgemm.kernels.families.matrix_ring import HALVES_PER_WORD, Ring, Tiling, turn_steps
 from webgemm.kernels.families.matrix_weights import expanded
 from webgemm.kernels.operands import Operand, Passes, operands
+from webgemm.kernels.weights import UNIT
 from webgemm.model import ALL_FIELDS, Environment, Operation, Params
-from webgemm.model.tensors import ceil_div
+from webgemm.model.tensors import ceil_div, round_up
 
 _SUMMING_THREADS = 128
 _TILE_SIDES = (16, 32, 64, 96, 128, 160, 192, 256)
@@ -19,17 +21,21 @@ PARAMS = (
     *FRAGMENT_PARAMS,
     Param("tile_m", _TILE_SIDES, 64, "rows of C a workgroup computes"),
     Param("tile_n", _TILE_SIDES, 64, "columns of C a workgroup computes"),
-    Param("tile_k", (8, 16, 32, 64), 16, "the K step, which has one barrier"),
+    Param("tile_k", (8, 16, 32, 64), 16, "the K step"),
     Param("subgroups_m", (1, 2, 3, 4, 8), 2, "subgroups down the tile"),
     Param("subgroups_n", (1, 2, 3, 4, 8), 2, "subgroups across the tile"),
     Param("subgroups_k", (1, 2, 4), 1, "subgroups that share a K step"),
-    Param("run_a", (1, 2, 4), 2, "K steps of A in each of its two shared buffers"),
-    Param("run_b", (1, 2, 4), 1, "the same for B"),
-    Param("prefetch", (1, 2, 4), 2, "K steps that a value waits in registers, at least"),
+    Param("buffers", (1, 2), 1, "shared buffers for each operand"),
+    Param("run_a", (1, 2, 4), 2, "K steps of A in a buffer"),
+    Param("run_b", (1, 2, 4), 2, "K steps of B in a buffer"),
+    Param("prefetch", (1, 2, 4), 1, "K steps that are fetched together, at least"),
     Param(
-        "spread", (0, 50, 75, 100), 75, "percentage of a step's products that its loads and stores lie among"
+        "hidden",
+        (0, 25, 50, 75, 100),
+        0,
+        "percentage of a step's products that run while one buffer is refilled",
     ),
-    Param("stash_first", (0, 1), 0, "refill shared memory before loading fragments, not after"),
+    Param("fetch_late", (0, 1), 0, "fetch after that refill's last barrier, not before"),
     Param("band", (1, 2, 4, 8, 16), 8, "tile order: rows of tiles walked together, for the L2 cache"),
     Param("split_k", (1, 2, 3, 4, 5, 6, 8, 16), 1, "workgroups that share a tile's K, summed by a last pass"),
     Param(
@@ -87,9 +93,9 @@ def multiplied(passes: Passes, p: Setting, left: Operand, right: Operand, *more:
     """Ends `passes` with the product of two f16 operands of whole words, whole turns and at least a tile."""
     op = passes.op
     a = Ring(left, p, threads(p))
-    b = Ring(right, p, threads(p), start=a.end)
+    b = Ring(right, p, threads(p), start=a.end, decoded=op.quantised and right.name == "b")
     tiling = Tiling(p, op, a, b)
-    context = {"a": a, "b": b, "tiling": tiling, "woven": woven}
+    context = {"a": a, "b": b, "tiling": tiling}
     outputs = ["c"] * bool(tiling.whole) + ["partials"] * bool(tiling.divided)
     steps = [
         Dispatch(
@@ -128,14 +134,17 @@ def _blueprint(p: Setting, op: Operation) -> ComputeBlueprint:
     def in_words(operand: Operand, tile: int) -> Operand:
         multiple = tile if operand.outer < tile else HALVES_PER_WORD
         if operand.letter == "b" and op.quantised:
-            return expanded(passes, multiple, turn_depth)
+            if p.expand or p.run_b * p.tile_k % UNIT:
+                return expanded(passes, multiple, turn_depth)
+            return replace(operand, outer=max(op.n, tile), depth=round_up(op.k, turn_depth))
         if operand.depth % turn_depth or operand.columns % HALVES_PER_WORD or operand.outer < tile:
             return passes.repack(
                 operand, along_k=operand.along_k, outer_multiple=multiple, depth_multiple=turn_depth
             )
         return operand
 
-    return multiplied(passes, p, *map(in_words, operands(op), (p.tile_m, p.tile_n)))
+    left, right = map(in_words, operands(op), (p.tile_m, p.tile_n))
+    return multiplied(passes, p, left, right)
 
 
 def _starts(op: Operation, environment: Environment) -> list[Params]:
@@ -150,7 +159,7 @@ KERNELS = [
         summary="Subgroup matrices, with staging hidden behind the products and K split to fill the GPU.",
         precisions=("f16",),
         blueprint=_blueprint,
-        params=PARAMS,
+        params=(*PARAMS, Param("expand", (0, 1), 1, "dequantise B in a pass of its own, not while staging")),
         constraints=CONSTRAINTS,
         starts=_starts,
         coupled=(("tile_m", "subgroups_m"), ("tile_n", "subgroups_n"), ("tile_k", "subgroups_k")),

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from webgemm.kernels.declaration import Setting
 from webgemm.kernels.families.matrix_layout import WORD_BYTES
 from webgemm.kernels.operands import Operand, TileGrid, widest
+from webgemm.kernels.weights import UNIT
 from webgemm.model import Operation
 from webgemm.model.tensors import F16, F32, ceil_div
 
@@ -16,24 +17,31 @@ _WORDS_PER_BANK_ROW = 8
 
 def turn_steps(p: Setting) -> int:
     """The K steps after which buffers and registers have the same roles again."""
-    steps: int = max(2 * p.run_a, 2 * p.run_b, p.prefetch)
+    runs = (p.run_a, p.run_b)
+    steps: int = max(2, p.buffers * max(runs), 2 * p.prefetch * (p.prefetch > min(runs)))
     return steps
 
 
 @dataclass(frozen=True)
 class Piece:
-    """A word that each thread stages, by its distance from the thread's first."""
+    """What each thread stages at once, a word or a unit of weights, by its distance from the thread's first."""
 
     number: int
+    line: int
+    word: int
     in_storage: int
     in_shared: int
     condition: str
 
 
 class Ring:
-    """One operand's two shared buffers. Each holds a run: `steps` K steps, as `lines` of `words` each."""
+    """One operand's shared buffers. Each holds a run: `steps` K steps, as `lines` of `words` each."""
 
-    def __init__(self, operand: Operand, p: Setting, threads: int, start: int = 0) -> None:
+    def __init__(
+        self, operand: Operand, p: Setting, threads: int, start: int = 0, decoded: bool = False
+    ) -> None:
+        self.decoded = decoded
+        self.piece_words = UNIT // HALVES_PER_WORD if decoded else 1
         self.operand, self.p, self.start = operand, p, start
         self.letter, self.dimension = operand.letter, operand.dimension
         self.tile: int = getattr(p, f"tile_{self.dimension}")
@@ -41,16 +49,21 @@ class Ring:
         self.patch: int = self.fragment * getattr(p, f"subgroups_{self.dimension}")
         self.fragments = self.tile // self.patch
         self.steps: int = getattr(p, f"run_{self.letter}")
-        self.runs_in_flight: int = max(1, p.prefetch // self.steps)
+        self.period: int = max(p.prefetch, self.steps)
+        self.runs_a_fetch = self.period // self.steps
+        self.runs_held = 2 * self.runs_a_fetch if self.runs_a_fetch > 1 else 1
         self.lines, columns = operand.oriented(self.tile, self.steps * p.tile_k)
         self.words: int = columns // HALVES_PER_WORD
         self.storage_pitch = operand.columns // HALVES_PER_WORD
         # Along K the buffers lie side by side, and so share the word that makes the pitch odd.
-        self.pitch = self.words * (1 + operand.along_k) | 1
-        self.end = start + self.lines * self.pitch * (2 - operand.along_k)
-        self.across = math.gcd(self.words, threads)
+        side_by_side, stacked = (p.buffers, 1) if operand.along_k else (1, p.buffers)
+        self.pitch: int = self.words * side_by_side | 1
+        self.end: int = start + self.lines * self.pitch * stacked
+        self.across = math.gcd(self.words // self.piece_words, threads)
         self.down = threads // self.across
-        self.skewed = self.across < _WORDS_PER_BANK_ROW and self.down % _WORDS_PER_BANK_ROW == 0
+        self.skewed = (
+            not decoded and self.across < _WORDS_PER_BANK_ROW and self.down % _WORDS_PER_BANK_ROW == 0
+        )
         self.alias = "Left" if self.letter == "a" else "Right"
         self.order = "row_major" if operand.along_k == (self.letter == "a") else "col_major"
 
@@ -69,20 +82,25 @@ class Ring:
 
     def in_ring(self, step: int, outer: int = 0, k: int = 0) -> int:
         """Words from the ring's start to a position in a K step."""
-        return self.words_to(outer, step % (2 * self.steps) * self.p.tile_k + k, self.pitch)
+        return self.words_to(outer, step % (self.p.buffers * self.steps) * self.p.tile_k + k, self.pitch)
 
-    def pieces(self, step: int | None = None) -> list[Piece]:
-        """All of a run's pieces, or the share of them that is staged during one step."""
-        corners = [(y, x) for y in range(0, self.lines, self.down) for x in range(0, self.words, self.across)]
+    @property
+    def pieces(self) -> list[Piece]:
+        corners = [
+            (y, x)
+            for y in range(0, self.lines, self.down)
+            for x in range(0, self.words, self.across * self.piece_words)
+        ]
         return [
             Piece(
                 number,
+                line,
+                word,
                 line * self.storage_pitch + word,
                 line * self.pitch + word,
                 f"{self.letter}_line < {self.lines - line}u" * (line + self.down > self.lines),
             )
             for number, (line, word) in enumerate(corners)
-            if step is None or number * self.steps // len(corners) == step % self.steps
         ]
 
 
@@ -109,11 +127,3 @@ class Tiling(TileGrid):
         self.flush_turns = period if self.turns > period * (1 if self.whole else self.parts) else 0
         self.shared_words = max(self.patch_words, b.end + self.patch_words * bool(self.flush_turns))
         self.patches_at_once = self.shared_words // self.patch_words
-
-
-def woven(moves: str, products: str, spread: int) -> str:
-    """Both lists of statements as one, with the moves among the first `spread` percent of the products."""
-    first, second = ([line for line in text.splitlines() if line.strip()] for text in (moves, products))
-    placed = [(i / len(first) * spread / 100, line) for i, line in enumerate(first)]
-    placed += [(i / len(second), line) for i, line in enumerate(second)]
-    return "\n".join(line for _, line in sorted(placed, key=lambda pair: pair[0]))

@@ -86,6 +86,7 @@ KERNELS = [
         blueprint=_blueprint,
         params=_PARAMS,
         constraints=_CONSTRAINTS,
+        presets={"nvidia": {"tile_m": 128, "tile_n": 256, "subgroups_n": 4, "run_a": 4}},
         starts=_starts,
         coupled=(("tile_m", "subgroups_m"), ("tile_n", "subgroups_n"), ("tile_k", "subgroups_k")),
         credit="After Hiroyuki Ootomo and Rio Yokota (2022).",
