@@ -156,7 +156,7 @@ export class Bench {
           idle_ms: clock.idleMs,
           clock_step_ms: clock.stepMs,
           coarse_clock: clock.coarse,
-          lanes_in_order: await this.#lanesInOrder(executor),
+          ...(api === "webgpu" && { lanes_in_order: await this.#lanesInOrder(executor) }),
         };
       } catch (thrown) {
         missing[api] = messageOf(thrown);

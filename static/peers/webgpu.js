@@ -2,13 +2,14 @@
 /** @import { Elapsed, LibraryProgram } from "../engine/types.js" */
 import { TrialFailure } from "../engine/failure.js";
 import { isSoftware } from "../engine/software.js";
+import { requestAdapter } from "../engine/webgpu/device.js";
 import { WebGpuExecutor } from "../engine/webgpu/executor.js";
+import { promptly } from "../engine/webgpu/waiting.js";
 import { requireSameDevice } from "./library.js";
 
 /** Opens the adapter that our kernels use, with all its features and limits. */
 export async function fullDevice() {
-  const adapter = await navigator.gpu.requestAdapter({ powerPreference: "high-performance" });
-  if (!adapter) throw new Error("this browser offers no WebGPU adapter");
+  const { adapter } = await requestAdapter(navigator.gpu);
   /** @type {Record<string, number>} */
   const requiredLimits = {};
   // Limits are getters on the prototype, which Object.entries does not see.
@@ -38,7 +39,7 @@ export class RivalGpu {
   async watched(work) {
     const filters = /** @type {const} */ (["internal", "out-of-memory", "validation"]);
     for (const filter of filters) this.device.pushErrorScope(filter);
-    const outcome = work();
+    const outcome = promptly(this.device, work());
     await outcome.catch(() => {}); // Rethrown below, unless a scope names the cause.
     const faults = await Promise.all(filters.map(() => this.device.popErrorScope()));
     const fault = faults.findLast(Boolean);

@@ -26,7 +26,7 @@ def test_a_query_set_that_fails_leaves_the_wall_clock(page, site, fault):
 def test_compatibility_mode_is_asked_for_second_and_has_kernels_to_run(page, site):
     only_compatibility = before(
         "GPU.requestAdapter",
-        "asked.push(args[0].featureLevel); if (!args[0].featureLevel) return Promise.resolve(null); args = []",
+        "asked.push(args[0].featureLevel); if (!asked.at(-1)) return Promise.resolve(null); args = []",
     )
     limits = "".join(
         f"Object.defineProperty(GPUSupportedLimits.prototype, '{name}', {{get: () => 128}});"
@@ -56,7 +56,7 @@ def test_an_incomplete_framebuffer_is_unsupported_and_frees_its_textures(page, s
     )
     one_target = after(f"{gl}.drawBuffers", "this.targets = args[0].length") + after(
         f"{gl}.checkFramebufferStatus",
-        "if (this.targets > 1) { result = this.FRAMEBUFFER_UNSUPPORTED; setTimeout(() => counts.push(live)) }",
+        "if (this.targets > 1) { result = 0; setTimeout(() => counts.push(live)) }",
     )
     settings = once_each("webgl-blocked")
     settings["entries"].append({"kernel": "webgl-blocked", "params": _another("webgl-blocked")})

@@ -1,4 +1,7 @@
-"""The page in Debian's Firefox, which Playwright cannot drive, so through WebDriver BiDi."""
+"""The page in real Firefox, which Playwright cannot drive, so through WebDriver BiDi.
+
+Debian's has WebGL2 alone. conda-forge's has WebGPU too, on lavapipe.
+"""
 
 import itertools
 import json
@@ -8,16 +11,17 @@ import shutil
 import signal
 import subprocess
 import time
-from contextlib import closing
+from contextlib import closing, contextmanager
 
 import pytest
 import websocket
 
+from tests.kernels.harness import LAVAPIPE, lavapipe_variables
 from tests.page.visiting import stored
-from tests.support import require
+from tests.support import ROOT, require
 from webgemm.model import Run
 
-PREFERENCES = 'user_pref("webgl.force-enabled", true);\nuser_pref("dom.webgpu.enabled", false);\n'
+RECENT_FIREFOX = ROOT / ".tools" / "firefox" / "bin" / "firefox"
 PATIENCE_S = 120
 
 
@@ -46,15 +50,21 @@ class Tab:
             time.sleep(0.2)
 
 
-@pytest.fixture
-def firefox(tmp_path):
-    program = shutil.which("firefox-esr") or shutil.which("firefox")
+@contextmanager
+def opened(program, profile, *, webgpu, env=None):
     require(program and shutil.which("xvfb-run"), "Firefox with xvfb-run")
-    (tmp_path / "user.js").write_text(PREFERENCES)
-    log = tmp_path / "log"
-    command = ["xvfb-run", "-a", program, "--no-remote", "--profile", tmp_path, "--remote-debugging-port=0"]
+    preferences = {
+        "webgl.force-enabled": True,
+        "dom.webgpu.enabled": webgpu,
+        "gfx.webgpu.ignore-blocklist": True,
+        "network.dns.disabled": True,  # so that it reaches nothing but the test's own server
+    }
+    lines = (f"user_pref({json.dumps(name)}, {json.dumps(value)});\n" for name, value in preferences.items())
+    (profile / "user.js").write_text("".join(lines))
+    log = profile / "log"
+    command = ["xvfb-run", "-a", program, "--no-remote", "--profile", profile, "--remote-debugging-port=0"]
     with log.open("w") as output:
-        process = subprocess.Popen(command, stdout=output, stderr=output, start_new_session=True)
+        process = subprocess.Popen(command, stdout=output, stderr=output, start_new_session=True, env=env)
     try:
         deadline = time.monotonic() + PATIENCE_S
         while not (address := re.search(r"BiDi listening on (\S+)\n", log.read_text())):
@@ -66,6 +76,38 @@ def firefox(tmp_path):
     finally:
         os.killpg(process.pid, signal.SIGTERM)
         process.wait()
+
+
+@pytest.fixture
+def firefox(tmp_path):
+    with opened(shutil.which("firefox-esr") or shutil.which("firefox"), tmp_path, webgpu=False) as tab:
+        yield tab
+
+
+@pytest.fixture
+def webgpu_firefox(tmp_path):
+    require(RECENT_FIREFOX.exists(), "conda-forge's Firefox")
+    # WebGL would first load the system's copies, which are too old for this lavapipe.
+    names = ("libstdc++.so.6", "libxcb-dri3.so.0", "libxcb-present.so.0", "libdrm.so.2")
+    env = lavapipe_variables(LD_PRELOAD=":".join(str(LAVAPIPE / "lib" / name) for name in names))
+    with opened(RECENT_FIREFOX, tmp_path, webgpu=True, env=env) as tab:
+        yield tab
+
+
+@pytest.mark.slow
+def test_quick_finishes_on_both_apis(webgpu_firefox, server):
+    tab, url = webgpu_firefox, f"{server}/?shape=64&precision=f32&budget=4&autorun=1"
+    tab.send("browsingContext.navigate", context=tab.context, url=url, wait="complete")
+    tab.wait_until("['done', 'failed'].includes(document.body.dataset.state)")
+    assert tab.evaluate("window.webgemmError") is None
+
+    run = Run.model_validate_json(tab.evaluate("JSON.stringify(window.webgemmRun)"))
+    assert run.environment.browser.startswith("Firefox") and run.environment.missing == {}
+    assert {"naive", "tiled", "webgl-classic"} <= {r.kernel for r in run.results if r.published}
+    assert not [r.reason for r in run.results if r.status in ("wrong", "compile-error")]
+    # Left to itself, Firefox would take 100 ms to notice, and step its clock by 1 ms.
+    assert run.environment.webgpu.idle_ms < 50 and run.environment.webgpu.clock_step_ms < 0.5
+    tab.wait_until("document.getElementById('shader').innerText.includes('@compute')")
 
 
 def test_firefox_measures_webgl2_and_shares_it(firefox, server):

@@ -73,7 +73,9 @@ export class WebGpuExecutor {
     this.device.pushErrorScope("validation");
     const pipeline = compilePass(this.device, pass);
     const fault = this.device.popErrorScope().catch(() => null);
-    return pipeline.catch(async (thrown) => {
+    // Deno resolves to an invalid pipeline, and leaves the fault to the scope.
+    const valid = pipeline.then(async (made) => ((await fault) ? Promise.reject(await fault) : made));
+    return valid.catch(async (thrown) => {
       const message = (await fault)?.message ?? messageOf(thrown);
       throw new TrialFailure("compile-error", await placedError(this.device, pass, message));
     });

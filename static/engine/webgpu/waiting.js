@@ -28,7 +28,7 @@ export const promptly = (device, work) => (needsProdding ? prodding(device, work
  * @returns {Promise<boolean>}
  */
 export async function learnToWait(device) {
-  /** The shorter of two round trips. @param {(done: Promise<void>) => Promise<void>} wait */
+  /** The shorter of two round trips, after one that ends at a poll. @param {(done: Promise<void>) => Promise<void>} wait */
   const idleMs = async (wait) => {
     const once = async () => {
       const start = performance.now();
@@ -36,6 +36,7 @@ export async function learnToWait(device) {
       await wait(device.queue.onSubmittedWorkDone());
       return performance.now() - start;
     };
+    await once();
     return Math.min(await once(), await once());
   };
   if (needsProdding) return true;

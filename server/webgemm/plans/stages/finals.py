@@ -12,7 +12,7 @@ _FINALIST_MARGIN = 1.08
 # Past this many, it is the device that is failing and not the settings.
 _MOST_REPLACED = 3
 # Entering, three of the shortest samples and both checks again, in steps and idle waits of a coarse clock.
-_GRAINS_A_FINALIST = 45
+_GRAINS_A_FINALIST = 55
 
 
 def finalists(outcomes: Sequence[Outcome], most: int = FINALISTS) -> list[Outcome]:
