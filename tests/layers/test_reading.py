@@ -52,6 +52,12 @@ def test_another_kind_of_file_is_named_as_such(tmp_path, content, cause):
         read_layers(tmp_path / "m.onnx")
 
 
+def test_a_name_that_is_not_text_is_damage(model):
+    model.write_bytes(model.read_bytes().replace(b"MatMul", b"Mat\xfful").replace(b"llama", b"ll\xffma"))
+    with pytest.raises(InputError, match="damaged"):
+        read_layers(model)
+
+
 def test_a_missing_package_names_the_extra(model, monkeypatch):
     for package, module in (("onnx", "onnx_graph"), ("gguf", "gguf_file")):
         monkeypatch.setitem(sys.modules, package, None)

@@ -35,4 +35,7 @@ def read_layers(model: str | Path) -> Inventory:
             f"reading {path} needs the package {error.name}, from the extra `models`: "
             "pip install 'webgemm[models]'"
         ) from None
-    return tally_of(path).inventory(path.name)
+    try:
+        return tally_of(path).inventory(path.name)
+    except (TypeError, UnicodeError) as error:
+        raise InputError(f"{path} is damaged: a name or an attribute has the wrong form ({error})") from None

@@ -97,7 +97,7 @@ def _stages(ctx: Context) -> Stage[None]:
 PLANS = [
     Plan(
         "model",
-        "Tokens a second that the matmuls of a 4-bit language model allow here, in under a minute.",
+        "Tokens a second that the matmuls of a 4-bit language model allow here.",
         _stages,
         lambda ctx: len(choices(ctx.settings)[0].operations([])) * _budget_s(ctx.settings),
     )

@@ -18,7 +18,7 @@ from webgemm.reports.run.summary import detail_tables
 from webgemm.reports.run.view import RunView, listed
 from webgemm.reports.shaders import shader_link, shader_source
 from webgemm.reports.templates import html_templates
-from webgemm.reports.views import views
+from webgemm.reports.views import View, views
 from webgemm.reports.wording import counted, kernel_name, operation_name, speed
 from webgemm.resources import STATIC
 
@@ -116,17 +116,17 @@ class Drawing:
     """Why a site does not rank one of our figures."""
 
     @cached_property
-    def further(self) -> list[tuple[Markup, bool]]:
-        """Each further view that applies, and whether it replaces the table of figures."""
-        drawn = []
+    def further(self) -> list[tuple[Markup, View | None]]:
+        """Each further view that applies, drawn. One that fails leaves only a notice."""
+        drawn: list[tuple[Markup, View | None]] = []
         for each in views() if self.view.phase == "finished" or self.place != "benchmark" else ():
             try:
                 if html := each.html(self.view.run, self.place == "offline"):
-                    drawn.append((html, each.replaces_figures))
+                    drawn.append((html, each))
             except Exception as error:
                 logging.getLogger(__name__).exception("a view failed")
                 notice = Markup('<p class="notice bad">Part of this run could not be drawn: {}</p>')
-                drawn.append((notice.format(error), False))
+                drawn.append((notice.format(error), None))
         return drawn
 
     @property
