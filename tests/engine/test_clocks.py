@@ -19,7 +19,7 @@ STEADY_GPU = (
     )
     + after(
         "GPUQueue.onSubmittedWorkDone",
-        "result = result.then(() => new Promise((done) => setTimeout(done, busyUntil - Date.now())))",
+        "result = result.then(() => new Promise((r) => setTimeout(r, Math.max(0, busyUntil - Date.now()))))",
     )
 )
 NAIVE = {"plan": "tune", "kernels": ["naive"], "shapes": ["64"]}
