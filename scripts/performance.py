@@ -25,7 +25,7 @@ class Row:
     kernels: tuple[str, ...]
     """Ours, and the rivals."""
     api: Api = "webgpu"
-    budget_s: float = 5
+    budget_s: float = 6
     native: bool = True
     visitor: bool = False
     """With only the flags that turn WebGPU on. Such rows have a run file of their own."""
@@ -72,7 +72,7 @@ LAYERS = (
     replace(_row("512x3072x768", "f32", "tiled", bias=True, activation="gelu"), visitor=True),
 )
 SHAPES = (
-    *(replace(_row(shape, "f32split", "split"), budget_s=8) for shape in ("4096", "2048", "2048x11008x4096")),
+    *(replace(_row(shape, "f32split", "split"), budget_s=9) for shape in ("4096", "2048", "2048x11008x4096")),
     *(
         _row(shape, "f16", *_MATRIX)
         for shape in ("4096", "512x4096x4096", "2048x11008x4096", "512x3072x768", "1536x6144x2048")

@@ -45,14 +45,14 @@ def qmatvec_starts(op: Operation, environment: Environment) -> list[Params]:
     if environment.webgpu and environment.webgpu.software:
         return [_qmatvec(op, 1, 4, 2, 2, min(rows, 2)) | {"split_k": 1}, modest]
     if rows > 1:
-        shapes = [(1, 4, 8, 4), (1, 4, 56, 4), (1, 8, 16, 8), (2, 16, 8, 4)]
+        shapes = [(1, 4, 8, 4), (1, 4, 56, 4), (2, 2, 32, 8), (1, 8, 16, 8)]
         return [*(_qmatvec(op, *shape, rows) for shape in shapes), modest]
-    columns = 8 if op.n * op.batch >= 16 * _GROUPS_TO_FILL else 4
-    wide = [(32, 1, 8, columns)] * (layout_of(op).units >= 64)
-    shapes = [(4, 4, 28, 4), (8, 8, 14, 4), (4, 4, 16, 4)]
-    # GGUF's blocks take more loads each, which narrower rows of lanes serve better.
-    ordered = [*wide, *shapes] if "scales" in op.tensors() else [*shapes, *wide]
-    return [*(_qmatvec(op, *shape, rows) for shape in ordered), modest]
+    few_columns = op.n * op.batch < 16 * _GROUPS_TO_FILL
+    first = _qmatvec(op, 4, 2 if few_columns else 4, 28, 4, rows)
+    shapes = [(8, 8, 14, 4), (32, 1, 8, 8), (4, 4, 16, 4)]
+    others = [first | {"unroll": 4}, *(_qmatvec(op, *shape, rows) for shape in shapes), modest]
+    # Q6_K's units take the most loads, which longer rows of lanes serve better.
+    return [others[1], first, others[0], *others[2:]] if op.weights == "q6_k" else [first, *others]
 
 
 def _qtiled(op: Operation, tile_m: int, tile_n: int, units: int, outputs_m: int, outputs_n: int) -> Params:
