@@ -136,5 +136,5 @@ def test_each_group_s_list_ends_within_core_limits(reference):
     lists = {name: reference.rank_for_group(op, group) for name, group in groups.items()}
     for listed in lists.values():
         assert any(UNKNOWN_GPU.can_run(kernels()[each.kernel], each.params, op) for each in listed)
-    assert lists["model:nvidia-h200"][0].kernel == "matrix"
+    assert "chromium-experimental-subgroup-matrix" in lists["model:nvidia-h200"][0].features
     assert "maxComputeWorkgroupStorageSize" not in lists["vendor:arm"][0].limits
