@@ -157,22 +157,28 @@ function microseconds({ costs: c, limits }, p, op, cores) {
   const parts = Math.max(1, Math.min(p.split_k, Math.floor(op.k / p.tile_k)));
   const waves = (tiles(p, op) * parts) / cores;
   const load = cores === limits.fitted_cores || waves <= 1 ? Math.ceil(waves) : waves + 0.5;
-  const fitting = Math.floor(c.core_registers / (threads * (outputs + c.spare_registers)));
-  const resident = Math.min(load, Math.max(1, fitting));
+  const quantised = op.weights !== "dense";
+  const decodes = quantised && !p.repack ? 1 : 0;
+  const registers = outputs + c.spare_registers + c.decoding_registers * decodes;
+  const resident = Math.min(load, Math.max(1, Math.floor(c.core_registers / (threads * registers))));
   const ragged = op.n % 4 || op.k % 4 ? 1 : 0;
+  const bAlongK = op.trans_b || quantised;
+  /** @param {number} staged @param {string} side @param {boolean} alongK */
+  const loading = (staged, side, alongK) =>
+    staged ? c.staging / p[`tile_${side}`] : (c.unstaged / p[`outputs_${side}`]) * (alongK ? c.strided : 1);
   const awkward = p.repack ? 1 : (1 + c.misaligned * ragged) * (1 + c.no_scatter * (1 - p.scatter));
   const work =
     (1 +
-      c.staging * (1 / p.tile_m + 1 / p.tile_n) * awkward +
+      (loading(p.shared_a, "n", !op.trans_a) + loading(p.shared_b, "m", bAlongK)) * awkward +
+      (decodes * (c.decoding + c.block_header / p.tile_k)) / p.tile_m +
       c.shared_read * (1 / p.outputs_m + 1 / p.outputs_n) +
       (c.barrier * p.slices) / (p.tile_k * outputs) +
-      c.no_prefetch * (2 - p.prefetch) +
-      c.unstaged * (2 - p.shared_a - p.shared_b)) *
+      c.no_prefetch * (2 - p.prefetch)) *
     Math.hypot(1, (c.starved_warps * 32) / (resident * threads));
-  const depth = (op.k / parts) * work + c.store_depth * p.slices;
-  const split = parts > 1 ? 1 : 0;
-  const moved = 4 * split * (parts + 1) * op.m * op.n + 8 * p.repack * (op.m + ragged * op.n) * op.k;
-  const waiting = c.launch + c.pass * (split + p.repack * (1 + ragged)) + (c.wave * load) / resident;
+  const depth = (op.k / parts) * work + c.store_depth * p.slices + c.unhidden_store_depth / resident;
+  const [split, bToo] = [parts > 1 ? 1 : 0, ragged || bAlongK ? 1 : 0];
+  const moved = 4 * split * (parts + 1) * op.m * op.n + 8 * p.repack * (op.m + bToo * op.n) * op.k;
+  const waiting = c.launch + c.pass * (split + p.repack * (1 + bToo)) + (c.wave * load) / resident;
   return waiting + (2 * load * tile * depth) / c.flops + (op.batch * moved) / (c.bytes * cores);
 }
 
@@ -186,14 +192,14 @@ function fastestForms(advice, tilings, op, cores) {
     1,
     Math.min(most_split, op.k / least_depth, most_partials / (op.batch * op.m * op.n)),
   );
-  const repacks = (op.n % 4 || op.k % 4) && op.weights === "dense" ? [0, 1] : [0];
+  const copies = (op.n % 4 || op.k % 4) && op.weights === "dense" ? [{}, { repack: 1 }] : [{}];
   const splits = Array.from({ length: Math.floor(Math.log2(most)) + 1 }, (_, power) => 2 ** power);
   /** @param {(Listed & {time: number})[]} forms */
   const byTime = (forms) => forms.sort((a, b) => a.time - b.time);
   /** @param {Listed} tiling */
   const forms = (tiling) =>
     splits
-      .flatMap((split_k) => repacks.map((repack) => ({ ...tiling.params, split_k, repack })))
+      .flatMap((split_k) => copies.map((copy) => ({ ...tiling.params, split_k, ...copy })))
       .map((params) => ({ ...tiling, params, time: microseconds(advice, params, op, cores) }));
   return byTime(tilings.map((tiling) => byTime(forms(tiling))[0]));
 }

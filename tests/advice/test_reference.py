@@ -14,7 +14,8 @@ from webgemm.advice.caller import UNKNOWN_GPU, Caller
 from webgemm.advice.defaults import default_setting
 from webgemm.advice.table import offline_table
 from webgemm.kernels import kernels
-from webgemm.kernels.families.tiled_starts import PORTABLE, TILINGS, fastest_forms, microseconds
+from webgemm.kernels.families.tiled_cost import microseconds
+from webgemm.kernels.families.tiled_starts import PORTABLE, TILINGS, fastest_forms
 from webgemm.model import Operation, Shape
 from webgemm.model.files import load_run
 from webgemm.resources import REFERENCE_RUNS
@@ -99,7 +100,7 @@ def test_every_route_gives_the_same_tuned_kernel(reference, look_up, limits):
 def test_the_released_module_reads_today_s_table(reference, look_up):
     queries = [{"m": 4096, "n": 4096, "k": 4096, "renderer": name, "limits": GRANTED} for name in (H200, "")]
     table = offline_table(reference.store)
-    known, unknown = look_up(table, queries, ROOT / "tests/advice/released_lookup.js")
+    known, unknown = look_up(table, queries, ROOT / "tests/releases/32c93f7/lookup.js")
     assert known == look_up(table, queries)[0] and known["match"] == "model"
     assert (unknown["kernel"], unknown["match"]) == ("tiled", "default")
 

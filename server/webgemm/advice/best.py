@@ -12,7 +12,7 @@ from webgemm.advice.ranking import Ranked, Ranking
 from webgemm.kernels import Kernel
 from webgemm.kernels.address import shader_url
 from webgemm.kernels.declaration import Setting
-from webgemm.kernels.families.tiled_starts import microseconds
+from webgemm.kernels.families.tiled_cost import microseconds
 from webgemm.model import CORE_LIMITS, Operation, Params
 from webgemm.model.tensors import F16
 from webgemm.store import Store

@@ -15,9 +15,11 @@ _ROLES = ("contender", "baseline", "classic")
 _LARGE = 1024
 # Past this many rows or columns, a kernel for thin products holds too many sums to beat tiles.
 _MOST_VECTORS = 8
+# Tiles must decode quantised weights too, which puts their turn off, unless they multiply integers.
+_MOST_DECODING_VECTORS = 16
 # Each of a kernel's starts is taken to be this much as fast as the one before.
 _NEXT_START = 0.93
-_THREADS_A_CORE = 1024
+_THREADS_A_CORE = 256
 
 
 def _fill(kernel: Kernel, params: Params, op: Operation, cores: int) -> float:
@@ -55,7 +57,8 @@ def _able(caller: Caller, op: Operation, role: str) -> list[Kernel]:
 def ordered_kernels(caller: Caller, op: Operation) -> list[Kernel]:
     """A kernel made for this kind of product, then one for special hardware, then the general one."""
     square, environment = op.but(m=_LARGE, n=_LARGE, k=_LARGE, batch=1), _as_known(caller)
-    suits_specialists = kind_of(op) == "short K" or min(op.m, op.n) <= _MOST_VECTORS
+    most = _MOST_DECODING_VECTORS if op.quantised and op.precision != "i8" else _MOST_VECTORS
+    suits_specialists = kind_of(op) == "short K" or min(op.m, op.n) <= most
 
     def precedence(kernel: Kernel) -> tuple[bool, bool]:
         specialist = not kernel.starts(square, environment)

@@ -14,7 +14,7 @@ from webgemm.advice.caller import Caller, Match, scopes
 from webgemm.advice.evidence import Contender, is_suspect, rank_settings
 from webgemm.advice.likeness import comparable, distance
 from webgemm.gpus import backend_family
-from webgemm.kernels.families.tiled_starts import FITTED_CORES
+from webgemm.kernels.families.tiled_cost import FITTED_CORES
 from webgemm.model import Operation
 from webgemm.store import Store
 from webgemm.store.derive import operation_of

@@ -5,7 +5,8 @@ from functools import lru_cache
 from typing import Literal
 
 from webgemm.kernels import Kernel, kernels
-from webgemm.kernels.families.tiled_starts import TILINGS, fastest_forms, microseconds
+from webgemm.kernels.families.tiled_cost import microseconds
+from webgemm.kernels.families.tiled_starts import TILINGS, fastest_forms
 from webgemm.model import Operation, Params
 from webgemm.model.tensors import ceil_div
 

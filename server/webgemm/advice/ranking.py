@@ -11,7 +11,8 @@ from webgemm.advice.evidence import Contender, fault_counts
 from webgemm.advice.findings import Finding, Source, measured_cores, ruled_out, sources
 from webgemm.advice.likeness import carries
 from webgemm.kernels import Kernel
-from webgemm.kernels.families.tiled_starts import FITTED_CORES, class_of
+from webgemm.kernels.families.tiled_cost import FITTED_CORES
+from webgemm.kernels.families.tiled_starts import class_of
 from webgemm.model import Operation, Params
 from webgemm.store import Store
 from webgemm.store.settings import read_setting, setting_key

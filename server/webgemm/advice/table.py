@@ -34,7 +34,7 @@ from webgemm.gpus.renderers import exported_rules
 from webgemm.kernels import Kernel, kernels
 from webgemm.kernels.declaration import Setting
 from webgemm.kernels.families import tiled_starts
-from webgemm.kernels.families.tiled_starts import COSTS, FITTED_CORES
+from webgemm.kernels.families.tiled_cost import COSTS, FITTED_CORES
 from webgemm.model import CORE_LIMITS, FLOAT_PRECISIONS, Operation, Params, Variant
 from webgemm.model.operation import precisions_for
 from webgemm.model.variant import VARIANT_DEFAULTS

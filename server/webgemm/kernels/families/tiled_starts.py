@@ -1,16 +1,10 @@
-"""Settings of `tiled` that are known to do well, and which of them suit a shape and a device.
+"""Settings of `tiled` that are known to do well, and which of them suit a shape and a device."""
 
-The choice rests on a model of a setting's time. Its constants are a least-squares fit to the H200's trials in
-runs/reference. For another GPU only the number of cores changes, so it ranks settings, and gives no figure.
-"""
-
-import math
-from collections.abc import Mapping
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from webgemm.kernels.families.tiled_cost import FITTED_CORES, microseconds
 from webgemm.model import CORE_LIMITS, Environment, Operation, Params
-from webgemm.model.tensors import ceil_div
 
 SPLITS = (1, 2, 4, 8, 16, 32, 64)
 LEAST_DEPTH_A_PART = 64
@@ -67,11 +61,18 @@ PORTABLE = [
     {**PRESETS["discrete"], "pad": 0},
     _wide(64, 64, 8, 8, 8, band=8),
     _wide(64, 128, 8, 8, 8, band=8),
+    # A thread takes every row of the tile, so B needs no staging.
+    _block(16, 256, 64, 16, 4, lanes_n=32, shared_b=0, unroll=32, band=4),
     *MODEST,
 ]
 _ROOMY = [
     _wide(128, 256, 8, 8, 8, band=8),
     PRESETS["discrete"],
+    # For quantised weights and many rows, where it pays to dequantise them once.
+    _pipelined(128, 256, 16, 8, 8, pad=0, repack=1),
+    _wide(64, 256, 8, 8, 8),
+    _wide(64, 64, 16, 8, 8, slices=2),
+    _wide(32, 128, 32, 8, 8, slices=4),
     _wide(64, 128, 16, 8, 4, lanes_n=16, band=8),
     _wide(32, 64, 32, 8, 4, slices=4),
     _pipelined(16, 32, 64, 8, 4, slices=8),
@@ -89,79 +90,12 @@ _CPU = [
 _CPU_THIN = [_block(16, 16, 8, 2, 2, vector=2), *PHONE]
 
 
-FITTED_CORES = 132
-
-COSTS = {
-    # Microseconds.
-    "launch": 0.81,
-    "pass": 1.82,
-    "wave": 1.8,
-    # A microsecond's worth, for one core.
-    "flops": 699e3,
-    "bytes": 31.9e3,
-    # Work beside each multiply-add, in multiply-adds.
-    "shared_read": 1.49,
-    "staging": 21.9,
-    "barrier": 22.0,
-    "no_prefetch": 0.456,
-    "unstaged": 0.9,
-    # Shares added to staging.
-    "misaligned": 0.575,
-    "no_scatter": 0.16,
-    # Storing a tile costs as much as this depth of K.
-    "store_depth": 9.4,
-    # With this many groups of 32 threads, a core waits as long as it works.
-    "starved_warps": 3.5,
-    "core_registers": 65536,
-    "spare_registers": 56,
-}
-
-
-def groups_a_core(groups: int, cores: int) -> float:
-    """The busiest core's share. Where the count of cores is a guess, so is the last wave: half of one."""
-    if cores == FITTED_CORES:
-        return ceil_div(groups, cores)
-    return 1 if groups <= cores else groups / cores + 0.5
-
-
-def microseconds(p: Mapping[str, Any], op: Operation, cores: int = FITTED_CORES) -> float:
-    """From its tiles, the waves that they run in, and its extra passes."""
-    c, outputs, tile = COSTS, p["outputs_m"] * p["outputs_n"], p["tile_m"] * p["tile_n"]
-    threads = tile // outputs * p["slices"]
-    parts = max(1, min(p["split_k"], op.k // p["tile_k"]))
-    load = groups_a_core(op.batch * ceil_div(op.m, p["tile_m"]) * ceil_div(op.n, p["tile_n"]) * parts, cores)
-    resident = min(load, max(1, c["core_registers"] // (threads * (outputs + c["spare_registers"]))))
-
-    ragged = bool(op.n % 4 or op.k % 4)
-    staging = c["staging"] * (1 / p["tile_m"] + 1 / p["tile_n"])
-    if not p["repack"]:
-        staging *= (1 + c["misaligned"] * ragged) * (1 + c["no_scatter"] * (1 - p["scatter"]))
-    work = (
-        1
-        + staging
-        + c["shared_read"] * (1 / p["outputs_m"] + 1 / p["outputs_n"])
-        + c["barrier"] * p["slices"] / (p["tile_k"] * outputs)
-        + c["no_prefetch"] * (2 - p["prefetch"])
-        + c["unstaged"] * (2 - p["shared_a"] - p["shared_b"])
-    ) * math.hypot(1, c["starved_warps"] * 32 / (resident * threads))
-    depth = op.k / parts * work + c["store_depth"] * p["slices"]
-
-    passes = (parts > 1) + p["repack"] * (1 + ragged)
-    moved = 4 * (parts > 1) * (parts + 1) * op.m * op.n + 8 * p["repack"] * (op.m + ragged * op.n) * op.k
-    waiting = c["launch"] + c["pass"] * passes + c["wave"] * load / resident
-    return float(waiting + 2 * load * tile * depth / c["flops"] + op.batch * moved / (c["bytes"] * cores))
-
-
 def fastest_forms(tilings: list[Params], op: Operation, cores: int = FITTED_CORES) -> list[Params]:
     """Each tiling with the split of K and the repacking that suit the product, fastest first."""
     most = min(op.k // LEAST_DEPTH_A_PART, MOST_PARTIAL_SUMS // (op.batch * op.m * op.n))
     ragged = (op.n % 4 or op.k % 4) and not op.quantised
-    choices = [
-        {"split_k": split, "repack": repack}
-        for split in SPLITS
-        if split <= max(1, most)
-        for repack in ((0, 1) if ragged else (0,))
-    ]
+    splits = [{"split_k": split} for split in SPLITS if split <= max(1, most)]
+    choices = [{**split, **copy} for split in splits for copy in ([{}, {"repack": 1}] if ragged else [{}])]
 
     def time(params: Params) -> float:
         return microseconds(params, op, cores)
