@@ -165,7 +165,9 @@ function microseconds({ costs: c, limits }, p, op, cores) {
   const bAlongK = op.trans_b || quantised;
   /** @param {number} staged @param {string} side @param {boolean} alongK */
   const loading = (staged, side, alongK) =>
-    staged ? c.staging / p[`tile_${side}`] : (c.unstaged / p[`outputs_${side}`]) * (alongK ? c.strided : 1);
+    staged
+      ? c.staging / p[`tile_${side}`]
+      : ((c.unstaged + c.load_wait / p.unroll) / p[`outputs_${side}`]) * (alongK ? c.strided : 1);
   const awkward = p.repack ? 1 : (1 + c.misaligned * ragged) * (1 + c.no_scatter * (1 - p.scatter));
   const work =
     (1 +
@@ -217,10 +219,12 @@ function carries(advice, tilings, { kernel, params: p }, ops, cores) {
   const asThin = kind === "square" ? 1 : likeness.other_thinness ** Math.abs(doublings);
   if (kernel === "tiled") {
     const every = tilings.slice(0, advice.every_tiling);
-    const kept = change(
+    const [before, now] = ops.map(
       (op) => fastestForms(advice, every, op, cores)[0].time / microseconds(advice, p, op, cores),
     );
-    return asThin * Math.min(1, kept);
+    const away = distance(advice, ops[1], { ...ops[0], outdated: false });
+    const fading = cores === advice.limits.fitted_cores ? 1 + away / likeness.fading : 1;
+    return asThin * Math.min(1, now / before ** (1 / fading));
   }
   if (p.tile_m && p.tile_n) {
     const [before, now] = ops.map((op) => (tiles(p, op) * (p.split_k ?? 1)) / cores);

@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import Literal
 
 from webgemm.kernels import Kernel, kernels
-from webgemm.kernels.families.tiled_cost import microseconds
+from webgemm.kernels.families.tiled_cost import FITTED_CORES, microseconds
 from webgemm.kernels.families.tiled_starts import TILINGS, fastest_forms
 from webgemm.model import Operation, Params
 from webgemm.model.tensors import ceil_div
@@ -29,6 +29,8 @@ LIKENESS = {
     # A tiling that won with few tiles a core is likely too fine for many more.
     "enough_tiles": 4,
     "too_fine": 0.15,
+    # The distance at which half of the cost model's error on a setting is still put right.
+    "fading": 3.0,
 }
 _LAST_WRITE = ("alpha", "beta", "bias", "activation")
 
@@ -111,7 +113,9 @@ def carries(kernel: Kernel, params: Params, measured: Operation, wanted: Operati
     """How much of its standing a setting keeps on another product, where it may not fit or fill the GPU."""
     if is_modelled(kernel):
         before, now = (_least_time(op, cores) / microseconds(params, op, cores) for op in (measured, wanted))
-        kept = min(1, now / before)
+        # On the model's own GPU, what it missed at one shape says less and less about shapes further off.
+        fading = 1 + distance(wanted, measured) / LIKENESS["fading"] if cores == FITTED_CORES else 1
+        kept = min(1, now / before ** (1 / fading))
     elif has_tiles(params):
         kept = _tiles_carry(params, measured, wanted, cores)
     else:

@@ -181,7 +181,7 @@ def _anchors(typical: Operation) -> Iterator[Operation]:
             yield typical.but(m=long, n=thin, k=4096, trans_a=turned)
     yield from (typical.but(m=size, n=size, k=32) for size in _LONG_SIZES)
     yield from (typical.but(m=size, n=size, k=size) for size in (4, 16, 64, *_LONG_SIZES))
-    yield from (typical.but(m=size, n=4096, k=4096) for size in (64, 256))
+    yield from (typical.but(m=size, n=4096, k=4096) for size in (64, 128, 256, 512, 1024, 2048))
 
 
 @cache

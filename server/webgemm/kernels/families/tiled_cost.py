@@ -15,30 +15,31 @@ FITTED_CORES = 132
 
 COSTS = {
     # Microseconds.
-    "launch": 0.226,
+    "launch": 0.122,
     "pass": 1.28,
-    "wave": 2.21,
+    "wave": 2.32,
     # A microsecond's worth, for one core.
-    "flops": 742e3,
-    "bytes": 32.6e3,
+    "flops": 765e3,
+    "bytes": 32.4e3,
     # Work beside each multiply-add, in multiply-adds.
-    "shared_read": 1.87,
-    "staging": 23.4,
+    "shared_read": 2.08,
+    "staging": 23.5,
     "barrier": 22.4,
-    "no_prefetch": 0.299,
-    "decoding": 35.6,
-    "block_header": 422,
-    "unstaged": 2.37,
+    "no_prefetch": 0.307,
+    "decoding": 36.2,
+    "block_header": 470,
+    "load_wait": 2.68,
+    "unstaged": 1.95,
     # Shares added to staging.
-    "misaligned": 0.529,
-    "no_scatter": 0.155,
+    "misaligned": 0.543,
+    "no_scatter": 0.128,
     # The factor on an unstaged operand that lies along K.
-    "strided": 4.47,
+    "strided": 3.95,
     # Storing a tile costs as much as this depth of K.
-    "store_depth": 26.9,
-    "unhidden_store_depth": 6.01,
+    "store_depth": 29.7,
+    "unhidden_store_depth": 3.19,
     # With this many groups of 32 threads, a core waits as long as it works.
-    "starved_warps": 3.43,
+    "starved_warps": 3.47,
     "core_registers": 65536,
     "spare_registers": 56,
     "decoding_registers": 32,
@@ -67,7 +68,8 @@ def microseconds(p: Mapping[str, Any], op: Operation, cores: int = FITTED_CORES)
         """A value serves a side of the tile, or only of a thread's block if it is not staged."""
         if staged:
             return float(c["staging"] / p[f"tile_{side}"])
-        return float(c["unstaged"] / p[f"outputs_{side}"] * (c["strided"] if along_k else 1))
+        cost = c["unstaged"] + c["load_wait"] / p["unroll"]
+        return float(cost / p[f"outputs_{side}"] * (c["strided"] if along_k else 1))
 
     loads = loading(p["shared_a"], "n", not op.trans_a) + loading(p["shared_b"], "m", b_along_k)
     if not p["repack"]:

@@ -11,7 +11,15 @@ LEAST_DEPTH_A_PART = 64
 MOST_PARTIAL_SUMS = CORE_LIMITS["maxStorageBufferBindingSize"] // 4
 
 _THIN = 32
-_USUAL: Params = {"shared_a": 1, "shared_b": 1, "scatter": 0, "prefetch": 0, "slices": 1, "repack": 0}
+_USUAL: Params = {
+    "shared_a": 1,
+    "shared_b": 1,
+    "scatter": 0,
+    "prefetch": 0,
+    "unroll": 4,
+    "slices": 1,
+    "repack": 0,
+}
 
 
 def _block(tile_m: int, tile_n: int, tile_k: int, outputs_m: int, outputs_n: int, **rest: int) -> Params:
@@ -72,7 +80,7 @@ _ROOMY = [
     _pipelined(128, 256, 16, 8, 8, pad=0, repack=1),
     _wide(64, 256, 8, 8, 8),
     _wide(64, 64, 16, 8, 8, slices=2),
-    _wide(32, 128, 32, 8, 8, slices=4),
+    _pipelined(32, 128, 32, 8, 8, slices=4),
     _wide(64, 128, 16, 8, 4, lanes_n=16, band=8),
     _wide(32, 64, 32, 8, 4, slices=4),
     _pipelined(16, 32, 64, 8, 4, slices=8),

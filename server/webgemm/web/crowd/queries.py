@@ -8,7 +8,6 @@ from pydantic import BaseModel, Field, model_validator
 from webgemm.advice.caller import Caller
 from webgemm.advice.ship import MAX_GPUS, Shipment, which_to_ship
 from webgemm.crowd.figures import read_backend
-from webgemm.crowd.leaderboard import Filters, first_with_runs
 from webgemm.errors import InputError, choose, quoted
 from webgemm.gpus import identify
 from webgemm.model import (
@@ -27,8 +26,6 @@ from webgemm.model.json_limits import decode_json
 from webgemm.model.operation import read_precision
 from webgemm.store import Store
 from webgemm.store.derive import APIS
-
-MAX_PAGE_ROWS = 1000
 
 _WEBGL_FEATURES = ["render-f32", "render-f16"]
 _WEBGL_TEXTURE_SIZE = 2048
@@ -51,28 +48,6 @@ class _Query(BaseModel):
 
     def read_precision(self) -> Precision:
         return read_precision(self.precision)
-
-
-class LeaderboardQuery(_Query):
-    backend: Name | None = Field(default=None, examples=["vulkan"])
-    shape: Name | None = Field(default=None, examples=["1024x1024x1024"])
-    q: Name = Field(default="", description="words in the GPU's name")
-    limit: int = Field(default=100, ge=1, le=MAX_PAGE_ROWS)
-    offset: int = Field(default=0, ge=0, le=10**6)
-
-    def filters(self, store: Store) -> Filters:
-        apis = [self.read_api()] if "api" in self.model_fields_set else APIS
-        precisions = [self.read_precision()] if "precision" in self.model_fields_set else PRECISIONS
-        api, precision = first_with_runs(store, apis, precisions)
-        return Filters(
-            api=api,
-            precision=precision,
-            backend=read_backend(self.backend) if self.backend else None,
-            shape=Shape.parse(self.shape) if self.shape else None,
-            search=self.q,
-            limit=self.limit,
-            offset=self.offset,
-        )
 
 
 def _items(text: str) -> list[str]:

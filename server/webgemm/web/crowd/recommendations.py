@@ -1,4 +1,4 @@
-"""The JSON routes that answer from the whole crowd."""
+"""The JSON routes that give advice."""
 
 from typing import Annotated
 
@@ -7,32 +7,16 @@ from fastapi import APIRouter, Query, Response
 from webgemm.advice.best import Recommendation, recommend
 from webgemm.advice.ship import Shipment
 from webgemm.advice.table import offline_table
-from webgemm.crowd.dossier import Dossier, dossier
-from webgemm.crowd.leaderboard import Leaderboard, leaderboard
-from webgemm.web.crowd.dependencies import StoreDep, json_reply, no_such_gpu
-from webgemm.web.crowd.queries import BestQuery, LeaderboardQuery, ShipQuery
+from webgemm.web.crowd.dependencies import StoreDep, json_reply
+from webgemm.web.crowd.queries import BestQuery, ShipQuery
 
 router = APIRouter(prefix="/api")
-
-
-@router.get("/leaderboard", response_model=Leaderboard)
-def get_leaderboard(store: StoreDep, query: Annotated[LeaderboardQuery, Query()]) -> Response:
-    """GPUs ranked by the median of their runs."""
-    return json_reply(leaderboard(store, query.filters(store)))
 
 
 @router.get("/best", response_model=Recommendation)
 def get_best(store: StoreDep, query: Annotated[BestQuery, Query()]) -> Response:
     """The kernel setting to use on a GPU."""
     return json_reply(recommend(store, query.caller(), query.operation()))
-
-
-@router.get("/gpus/{gpu}", response_model=Dossier)
-def get_gpu(store: StoreDep, gpu: str) -> Response:
-    """One GPU's figures, winners and latest runs."""
-    if found := dossier(store, gpu):
-        return json_reply(found)
-    raise no_such_gpu()
 
 
 @router.get("/ship", response_model=Shipment)
