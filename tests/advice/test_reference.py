@@ -48,7 +48,7 @@ def test_the_cost_model_picks_well_among_recorded_trials():
 
 
 @pytest.mark.parametrize("name", ["h200", "h200-2048"])
-def test_the_cost_model_picks_well_in_grids_that_it_was_not_fitted_to(name):
+def test_the_cost_model_picks_well_in_complete_grids(name):
     grid = json.loads((ROOT / f"tests/search/recorded/{name}.json").read_text())
     op = Operation.of(Shape.parse(grid["shape"]))
     timed = [

@@ -1,6 +1,6 @@
 """Estimates how long a setting of `tiled` takes.
 
-The constants are a least-squares fit to timings on an H200. For another GPU only the number of cores
+The constants are fitted to timings on an H200. For another GPU only the number of cores
 changes, so an estimate is good for ranking settings, and is never shown as a figure.
 """
 
@@ -28,8 +28,8 @@ COSTS = {
     "no_prefetch": 0.307,
     "decoding": 36.2,
     "block_header": 470,
-    "load_wait": 2.68,
-    "unstaged": 1.95,
+    "load_wait": 10,
+    "unstaged": 1.72,
     # Shares added to staging.
     "misaligned": 0.543,
     "no_scatter": 0.128,
