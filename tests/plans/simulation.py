@@ -60,7 +60,8 @@ def play(environment=BOTH_APIS, ms_of=imagined_ms, known_winners=(), **settings)
         step = reply.step
         steps.append(step)
         assert len(steps) < 500, "the plan does not end"
-        if step.time_left_s is not None:
+        # Finalists are interleaved, so all of them run however little time is left.
+        if step.time_left_s is not None and step.mode != "final":
             del step.trials[1 + int(step.time_left_s / TRIAL_S) :]
         request.session, request.queued = reply.session, step.queued
         request.probes += [ProbeOutcome(**task.probe.model_dump(), spent_s=0.2) for task in step.probes]
