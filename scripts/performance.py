@@ -183,7 +183,7 @@ def _line(run: Run, row: Row) -> Line | None:
         return max(found, key=lambda result: result.gflops or 0, default=None)
 
     ours = run.winner(row.op, row.api)
-    return ours and Line(row, ours, fastest([NATIVE]), fastest(RIVALS))
+    return Line(row, ours, fastest([NATIVE]), fastest(RIVALS)) if ours else None
 
 
 def table(name: str, path: Path) -> str:
