@@ -57,7 +57,7 @@ export function encodePasses(commandEncoder, passes) {
 const rangeOf = (operand) => ("buffer" in operand ? operand : { buffer: operand });
 
 /** @param {GPUDevice} device @param {Tensor} tensor @param {Record<string, Operand>} operands @param {boolean} padded */
-function checkedRange(device, { name, matrices, rows, columns, format, bytes }, operands, padded) {
+export function checkedRange(device, { name, matrices, rows, columns, format, bytes }, operands, padded) {
   const key = name.replace(/_(.)/g, (_, letter) => letter.toUpperCase());
   const needed = padded ? bytes : matrices * rows * Math.ceil(columns / format.values) * format.bytes;
   const { buffer, offset = 0, size } = rangeOf(Object(operands[key] ?? operands[name]));

@@ -15,10 +15,13 @@ from webgemm.model.program import source_of
 from webgemm.resources import STATIC
 
 
+def without_jsdoc(module: str) -> str:
+    """Nor the word `export`, so that it can be part of another module."""
+    return re.sub(r"/\*\*.*?\*/\s*|^export ", "", module, flags=re.DOTALL | re.MULTILINE)
+
+
 def embedded_runtime(name: str) -> str:
-    """A module of `static/runtime/`, less its JSDoc and the word `export`."""
-    text = (STATIC / "runtime" / f"{name}.js").read_text(encoding="utf-8")
-    return re.sub(r"/\*\*.*?\*/\s*|^export ", "", text, flags=re.DOTALL | re.MULTILINE)
+    return without_jsdoc((STATIC / "runtime" / f"{name}.js").read_text(encoding="utf-8"))
 
 
 def _template_text(source: str) -> str:

@@ -1,0 +1,92 @@
+"""From what a person asks of `webgemm bundle`, in a sweep's words, to the folder that it writes."""
+
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from webgemm.advice.adviser import Adviser
+from webgemm.bundles.package import bundle_files, check_folder, write_bundle
+from webgemm.errors import InputError, explain
+from webgemm.headless.sweepfile import read_sweep_file
+from webgemm.kernels import kernels
+from webgemm.layers import read_layers
+from webgemm.model import Operation, Run
+from webgemm.model.files import load_run
+from webgemm.model.variant import ALL_FIELDS
+from webgemm.plans.settings import RunSettings
+from webgemm.store import Store
+
+MAX_LAYERS = 128
+
+_PRODUCT_KEYS = ("shapes", "precisions", "model", "rows", *ALL_FIELDS)
+
+
+def _of_model(path: Path, options: Mapping[str, Any], notice: Callable[[str], None]) -> list[Operation]:
+    model = read_layers(path)
+    for omission in model.omitted:
+        notice(f"Left out: {omission}")
+    if not model.layers:
+        raise InputError(f"{path} has no product with constant weights that a bundle can run")
+    asked = {name: options[name] for name in ("rows", "precisions") if name in options}
+    return RunSettings.model_validate({"model": model, **asked}).operations([])
+
+
+def _operations(
+    options: dict[str, Any], runs: Sequence[Run], notice: Callable[[str], None]
+) -> list[Operation]:
+    """A model's layers and the shapes; with neither, whatever the runs measured."""
+    model = options.pop("model", None)
+    if "rows" in options and not model:
+        raise InputError("--rows is for --model; a shape gives its own M")
+    if "shapes" not in options and (field := next((name for name in options if name in ALL_FIELDS), None)):
+        raise InputError(f"--{field.replace('_', '-')} describes a --shape, and none is given")
+    found = _of_model(Path(model), options, notice) if model else []
+    if "shapes" in options:
+        found += RunSettings.model_validate({n: v for n, v in options.items() if n != "rows"}).operations([])
+    precisions = RunSettings.model_validate(
+        {"precisions": [] if found else options.get("precisions", [])}
+    ).precisions
+    measured = (op for run in runs for op in run.operations() if run.winner(op, "webgpu"))
+    return found or [op for op in measured if not precisions or op.precision in precisions]
+
+
+def _adviser(runs: Sequence[Run], db: str | None) -> Adviser:
+    if not db:
+        return Adviser.from_runs(runs)
+    if not runs:
+        return Adviser(Store(db, create=False))
+    # The runs join a copy, so that the database stays as it was.
+    with Store(db, create=False) as store:
+        return Adviser.from_runs([*map(Run.model_validate_json, store.documents()), *runs])
+
+
+def make_bundle(
+    out: Path,
+    asked: Mapping[str, Any],
+    file: Path | None = None,
+    runs: Sequence[Run | Path] = (),
+    db: str | None = None,
+    notice: Callable[[str], None] = lambda text: None,
+) -> list[Operation]:
+    """`asked` has a sweep file's keys, and overrides the file's. Gives the layers, each at M = 1."""
+    check_folder(out)
+    listed = read_sweep_file(file, kernels()) if file else None
+    if listed and (listed.entries or "kernels" in listed.options):
+        notice(f"The kernels and grids of {file} are not used: a bundle takes the advised ones.")
+    typed = {name: v for name, v in asked.items() if v is not None and v is not False and v != []}
+    options = {**(listed.options if listed else {}), **typed}
+    loaded = [run if isinstance(run, Run) else load_run(run) for run in runs]
+    try:
+        ops = _operations({name: options[name] for name in _PRODUCT_KEYS if name in options}, loaded, notice)
+    except ValidationError as error:
+        raise InputError(explain(error)) from None
+    layers = list(dict.fromkeys(op.but(m=1) for op in ops))
+    if not layers:
+        raise InputError("nothing to bundle: give --shape MxNxK, --model FILE, or a sweep file with either")
+    if len(layers) > MAX_LAYERS:
+        raise InputError(f"that is {len(layers):,} layers, and a bundle may hold {MAX_LAYERS}")
+    with _adviser(loaded, db) as adviser:
+        write_bundle(out, bundle_files(adviser, ops))
+    return layers

@@ -1,0 +1,123 @@
+/** One layer's programs on one device: which can run, their pipelines, and calls of them. */
+/** @import { Tensor } from "../engine/types.js" */
+/** @import { Scratch } from "./scratch.js" */
+/** @import { Contents, Count, Layer } from "./types.js" */
+import { bindPass, checkedRange, compilePass } from "../runtime/webgpu.js";
+import { largestBinding } from "./scratch.js";
+import { unpackSource } from "./sources.js";
+
+export const SPARE = 0;
+const GROUPS_PER_ROW = 65535;
+
+/** @param {Count} count @param {number} m */
+const countAt = (count, m) => (typeof count === "number" ? count : count(m));
+
+/** @param {Layer} layer @param {number} m @returns {Tensor[]} */
+export const tensorsAt = (layer, m) =>
+  Object.values(layer.tensors).map((tensor) => ({
+    ...tensor,
+    rows: countAt(tensor.rows, m),
+    columns: countAt(tensor.columns, m),
+    bytes: countAt(tensor.bytes, m),
+  }));
+
+export class Programs {
+  /** By source. @type {Map<number, Promise<GPUComputePipeline>>} */
+  #compiling = new Map();
+  /** By program. @type {Map<number, GPUComputePipeline[]>} */
+  ready = new Map();
+  /** Those that must not be used, and why. @type {Map<number, string>} */
+  dropped = new Map();
+
+  /** @param {GPUDevice} device @param {Contents} contents @param {Layer} layer */
+  constructor(device, contents, layer) {
+    this.device = device;
+    this.contents = contents;
+    this.layer = layer;
+  }
+
+  /** @param {number} program */
+  setting(program) {
+    return this.contents.settings[this.layer.programs[program].setting];
+  }
+
+  /** Why the device cannot run it, if it cannot. @param {number} program */
+  obstacle(program) {
+    const { features, limits } = this.setting(program);
+    const feature = features.find((name) => !this.device.features.has(name));
+    const limit = Object.keys(limits).find((name) => limits[name] > Reflect.get(this.device.limits, name));
+    const need = feature ?? (limit && `${limit} of ${limits[limit]}`);
+    return need ? `needs ${need}, which this device was not given` : this.dropped.get(program);
+  }
+
+  /** Whether it is now ready. One that fails to compile is dropped. @param {number} program */
+  async compile(program) {
+    const compiled = async (/** @type {number} */ source) => {
+      // A shader that this browser rejects is no error of the application's.
+      this.device.pushErrorScope("validation");
+      try {
+        return compilePass(this.device, { source: unpackSource(this.contents.sources, source) });
+      } finally {
+        this.device.popErrorScope().catch(() => {});
+      }
+    };
+    const pipelines = this.layer.programs[program].passes.map(({ source }) => {
+      const pipeline = this.#compiling.get(source) ?? compiled(source);
+      this.#compiling.set(source, pipeline);
+      return pipeline;
+    });
+    try {
+      this.ready.set(program, await Promise.all(pipelines));
+    } catch (error) {
+      this.dropped.set(program, `did not compile: ${Object(error).message}`);
+    }
+    return this.ready.has(program);
+  }
+
+  /** @param {number} program @param {number} m */
+  scratchBytes(program, m) {
+    return Object.values(this.layer.programs[program].scratch).map((bytes) => countAt(bytes, m));
+  }
+
+  /** @param {number} program @param {number} m */
+  fits(program, m) {
+    return this.scratchBytes(program, m).every((bytes) => bytes <= largestBinding(this.device));
+  }
+
+  /** Why no program can run at this M, if none can. @param {number} m */
+  refusal(m) {
+    const { mostRows } = this.layer;
+    if (!Number.isInteger(m) || m < 1 || m > mostRows) {
+      return `m must be a whole number from 1 to ${mostRows}, not ${typeof m === "string" ? `"${m}"` : m}`;
+    }
+    const allowed = largestBinding(this.device);
+    const large = tensorsAt(this.layer, m).find(({ bytes }) => bytes > allowed);
+    return (
+      large &&
+      `${large.name} takes ${large.bytes} bytes at m = ${m}, and this device's maxStorageBufferBindingSize ` +
+        `and maxBufferSize allow ${allowed}: pass requirements(adapter) to requestDevice. ` +
+        "If you did, this GPU needs the product in slices"
+    );
+  }
+
+  /** @param {number} program @param {number} m @param {Record<string, any>} operands @param {Scratch} scratch */
+  bind(program, m, operands, scratch) {
+    const { device } = this;
+    const { scratch: sizes, passes } = this.layer.programs[program];
+    /** @type {Record<string, GPUBuffer | GPUBufferBinding>} */
+    const resources = {};
+    for (const tensor of tensorsAt(this.layer, m)) {
+      resources[tensor.name] = checkedRange(device, tensor, operands, true);
+    }
+    Object.keys(sizes).forEach((name, slot) => {
+      resources[name] = scratch.range(slot, countAt(sizes[name], m));
+    });
+    resources.m = device.createBuffer({ size: 16, usage: GPUBufferUsage.UNIFORM | GPUBufferUsage.COPY_DST });
+    device.queue.writeBuffer(resources.m, 0, Uint32Array.of(m));
+    return (this.ready.get(program) ?? []).map((pipeline, index) => {
+      const groups = countAt(passes[index].groups, m);
+      const workgroups = [Math.min(groups, GROUPS_PER_ROW), Math.ceil(groups / GROUPS_PER_ROW)];
+      return bindPass(device, pipeline, { bindings: passes[index].bindings, workgroups }, resources);
+    });
+  }
+}
