@@ -7,6 +7,8 @@ import argparse
 import sys
 from base64 import b64decode, b64encode
 from collections.abc import Callable
+from importlib import import_module
+from threading import Thread
 from typing import Any
 
 import numpy as np
@@ -126,7 +128,7 @@ def _cublas() -> None:
             end.synchronize()
             samples_ms.append(start.elapsed_time(end) / _PRODUCTS)
         tflops = 2 * m * n * k / np.median(samples_ms) / 1e9
-        print(f"| {m}x{n}x{k} | {tflops:.0f} | {float((c - exact).norm() / exact.norm()):.1e} |")
+        print(f"| {m}x{n}x{k} | {tflops:.0f} | {float((c - exact).norm() / exact.norm()):.1e} |", flush=True)
 
 
 def main() -> int:
@@ -135,6 +137,8 @@ def main() -> int:
     parser.add_argument("--native", action="store_true", help="also measure cuBLAS, through PyTorch")
     options = parser.parse_args()
     print(f"| Error at K = {_DEEP.k} | {' | '.join(HARD_INPUTS)} |\n|---|{'--:|' * len(HARD_INPUTS)}")
+    if options.native:
+        Thread(target=import_module, args=["torch"]).start()  # as slow as all the rest
     worst = _ours(options.set)
     if options.native:
         _cublas()

@@ -1,74 +1,93 @@
-"""The subgroup-matrix kernels on lavapipe, whose fragments are 8 x 8 x 8, against the float64 product."""
+"""The subgroup-matrix kernels on lavapipe, against the float64 product.
+
+Lavapipe takes seconds to compile even a small one, so each case covers several things at once.
+"""
 
 import pytest
 
-from tests.kernels.harness import sampled_cases
-from tests.kernels.test_layers import FUSED, WEIGHTS
 from tests.kernels.test_products import EIGHTS
-from webgemm.kernels import kernels
-from webgemm.model import Operation
+from webgemm.kernels import find_kernel
+from webgemm.model import Environment, MatrixConfig, Operation, WebGpu
 
-SMALL = {**EIGHTS, "lanes": 8, "tile_m": 16, "tile_n": 32, "tile_k": 8}
+SMALL = {**EIGHTS, "lanes": 8, "tile_m": 16, "tile_n": 16, "tile_k": 8}
+LAYER = {"batch": 2, "bias": True, "activation": "gelu", "alpha": 0.3, "beta": -1.7}
+TRANSPOSED = {"trans_a": True, "trans_b": True}
+NEWER = [("matrix-pipelined", "f16"), ("split", "f32split")]
 
 
-def quick_to_compile(p):
-    """Lavapipe takes about a tenth of a second over each load and store in a shader."""
-    subgroups = p["subgroups_m"] * p["subgroups_n"] * p.get("subgroups_k", 1)
-    steps = max(p.get(name, 1) for name in ("run_a", "run_b", "stages"))
-    sides = p["tile_m"] // p["subgroups_m"] + p["tile_n"] // p["subgroups_n"]
-    return sides * p["tile_k"] * steps <= 512 * p.get("subgroups_k", 1) and sides <= 32 and subgroups <= 24
+def operation(m, n, k, precision="f16", **variant):
+    return Operation(m=m, n=n, k=k, precision=precision, **variant)
 
 
 @pytest.mark.parametrize(
-    ("name", "precisions", "variants"),
+    ("name", "changes", "op"),
     [
-        ("matrix", ["f16", "f16acc"], [FUSED[3], WEIGHTS[1], WEIGHTS[2]]),
-        ("matrix-pipelined", ["f16"], [{}, *FUSED]),
-        ("split", ["f32split"], FUSED),
+        ("matrix", {}, operation(32, 21, 40, weights="q4", block=16, zero_points=True, **LAYER)),
+        ("matrix", {"shared_b": 0}, operation(32, 32, 16, "f16acc", batch=2)),
+        ("matrix", {}, operation(32, 32, 16, "f16acc", bias=True)),
+        ("matrix-pipelined", {"tile_n": 32, "run_a": 4, "hidden": 50}, operation(37, 53, 129, **LAYER)),
+        ("matrix-pipelined", {"buffers": 2, "run_b": 1, "prefetch": 4}, operation(40, 19, 96, **TRANSPOSED)),
+        ("matrix-pipelined", {"tile_k": 16, "run_a": 1, "run_b": 1, "split_k": 2}, operation(1, 1, 70)),
+        (
+            "matrix-pipelined",
+            {"tile_n": 96, "subgroups_n": 4, "tile_k": 16, "subgroups_k": 2, "run_b": 1},
+            operation(24, 200, 64),
+        ),
+        ("split", {"buffers": 2, "run_b": 1, "lanes": 16}, operation(19, 21, 1100, "f32split", **LAYER)),
+        ("split", {"tile_k": 16, "subgroups_k": 2}, operation(5, 18, 602, "f32split", **TRANSPOSED)),
     ],
-    ids=["matrix", "matrix-pipelined", "split"],
+    ids=str,
 )
-def test_sampled_settings(lavapipe, name, precisions, variants):
-    kernel, fixed = kernels()[name], {**EIGHTS, "lanes": 8}
-    cases = sampled_cases(
-        lavapipe, kernel, precisions, len(variants), fixed=fixed, cheap=quick_to_compile, variants=variants
-    )
-    assert len(cases) == len(variants)
-    for params, op in cases:
-        lavapipe.assert_right(kernel, params, op)
+def test_a_setting_is_right(lavapipe, name, changes, op):
+    kernel = find_kernel(name)
+    lavapipe.assert_right(kernel, kernel.resolve(SMALL | changes), op)
 
 
-@pytest.mark.parametrize(
-    "variant", [{"weights": "q8", "zero_points": True}, WEIGHTS[0], WEIGHTS[5], WEIGHTS[7]], ids=str
-)
-def test_weights_are_expanded(lavapipe, variant):
-    kernel = kernels()["matrix-pipelined"]
-    k = 200 if variant["weights"] in ("q4", "q8") else 256
-    op = Operation(m=16, n=133, k=k, precision="f16", **variant)
-    lavapipe.assert_right(kernel, kernel.resolve({**SMALL, "tile_n": 16, "run_a": 1}), op)
+@pytest.mark.parametrize(("weights", "k"), [("q8", 200), ("q4_k", 256), ("q6_k", 256)])
+def test_weights_are_expanded(lavapipe, weights, k):
+    kernel = find_kernel("matrix-pipelined")
+    lavapipe.assert_right(kernel, kernel.resolve(SMALL), operation(16, 133, k, weights=weights))
 
 
-@pytest.mark.parametrize("bias", [False, True])
-def test_a_batch_is_stored_directly_unless_it_needs_finishing(lavapipe, bias):
-    matrix, op = kernels()["matrix"], Operation(m=32, n=64, k=16, precision="f16acc", batch=2, bias=bias)
-    params = matrix.resolve({**SMALL, "shared_b": 0})
-    assert ("write_strip" in matrix.render(params, op).passes[-1].source) == bias
-    lavapipe.assert_right(matrix, params, op)
-
-
-@pytest.mark.parametrize(("name", "precision"), [("matrix-pipelined", "f16"), ("split", "f32split")])
+@pytest.mark.parametrize(("name", "precision"), NEWER)
 def test_only_the_last_wave_is_split_and_tiles_that_overlap_write_once(lavapipe, name, precision):
-    kernel = kernels()[name]
-    op = Operation(m=139, n=104, k=352, precision=precision, beta=1, batch=2, bias=True, activation="silu")
+    kernel, op = find_kernel(name), operation(75, 56, 352, precision, **LAYER)
     params = kernel.resolve({**SMALL, "split_k": 3, "wave": 16})
-    passes = [step for step in kernel.render(params, op).passes if not step.label.startswith("split")]
+    passes = [step for step in kernel.render(params, op).passes if not step.preparation]
     assert [step.label for step in passes] == ["multiply", "sum the parts"]
-    assert passes[0].groups == op.batch * (32 + 4 * 3)
+    assert passes[0].groups == op.batch * (16 + 4 * 3)
     lavapipe.assert_right(kernel, params, op, pieces=2)
 
 
-@pytest.mark.parametrize(("name", "precision"), [("matrix-pipelined", "f16"), ("split", "f32split")])
-def test_spare_subgroups_change_nothing(lavapipe, name, precision):
-    kernel = kernels()[name]
-    params = kernel.resolve({**SMALL, "lanes": 16, "tile_k": 16, "subgroups_k": 2})
-    lavapipe.assert_right(kernel, params, Operation(m=37, n=53, k=1100, precision=precision, beta=1))
+def gpu(m, n, k, lanes, shared_bytes):
+    limits = {"maxComputeWorkgroupStorageSize": shared_bytes, "maxStorageBufferBindingSize": 2**30}
+    webgpu = WebGpu(
+        features=["chromium-experimental-subgroup-matrix", "subgroups", "shader-f16"],
+        limits={**limits, "maxBufferSize": 2**30},
+        subgroup_max=lanes,
+        matrix_configs=[MatrixConfig(component="f16", result="f32", m=m, n=n, k=k)],
+    )
+    return Environment(webgpu=webgpu)
+
+
+@pytest.mark.parametrize(("name", "precision"), NEWER)
+@pytest.mark.parametrize("device", [(16, 16, 16, 32, 49152), (8, 8, 8, 32, 32768), (8, 16, 16, 32, 16384)])
+@pytest.mark.parametrize("shape", [(4096, 4096, 4096), (131, 133, 71), (16, 4096, 14336)])
+def test_each_kind_of_gpu_has_a_start(name, precision, device, shape):
+    kernel, op, environment = find_kernel(name), operation(*shape, precision), gpu(*device)
+    starts = [kernel.defaults | start for start in kernel.starts(op, environment)]
+    assert any(kernel.obstacle(params, op, environment) is None for params in starts)
+
+
+@pytest.mark.parametrize(
+    ("shape", "expected"),
+    [
+        ((4096, 4096, 4096), {"tile_n": 256, "split_k": 1}),
+        ((512, 3072, 768), {"tile_m": 64, "tile_n": 192, "split_k": 1}),
+        ((512, 4096, 14336), {"split_k": 2, "wave": 0}),
+        ((2048, 11008, 4096), {"split_k": 4, "wave": 132}),
+    ],
+)
+def test_the_first_start_leaves_few_cores_idle(shape, expected):
+    first = find_kernel("matrix-pipelined").starts(operation(*shape), gpu(16, 16, 16, 32, 49152))[0]
+    assert expected.items() <= first.items()

@@ -1,6 +1,5 @@
 """Subgroup matrices: the tensor cores, through whichever shapes and types the adapter lists."""
 
-from collections.abc import Sequence
 from functools import partial
 
 from webgemm.kernels.blueprint import ComputeBlueprint, Dispatch
@@ -22,6 +21,9 @@ from webgemm.model.tensors import F16
 
 FEATURE = "chromium-experimental-subgroup-matrix"
 TYPES = {precision: (each.stored.name, each.sums.name) for precision, each in ARITHMETIC.items()}
+
+LEAST_SIDE = 16
+"""A thinner product would leave most of each fragment empty."""
 
 _FRAGMENT_SIDES = (4, 8, 16, 32, 64)
 
@@ -154,18 +156,24 @@ _TILES = (
 )
 
 
-def on_listed_fragments(
-    tiles: Sequence[Params], op: Operation, precision: Precision, environment: Environment
-) -> list[Params]:
-    """Each of `tiles` with the adapter's largest fragments, then with its next largest."""
-    if environment.webgpu is None or min(op.m, op.n, op.k) < 16:
+def listed_fragments(environment: Environment, precision: Precision) -> list[Params]:
+    """The adapter's shapes for this precision, largest first, as values of `FRAGMENT_PARAMS`."""
+    if environment.webgpu is None:
         return []
     configs = sorted(environment.webgpu.matrix_configs, key=lambda c: -c.m * c.n * c.k)
     lanes = environment.webgpu.subgroup_max or 32
     return [
-        {**tile, "fragment_m": c.m, "fragment_n": c.n, "fragment_k": c.k, "lanes": lanes}
-        for c in [config for config in configs if _listed(config, precision)][:2]
-        for tile in tiles
+        {"fragment_m": c.m, "fragment_n": c.n, "fragment_k": c.k, "lanes": lanes}
+        for c in configs
+        if _listed(c, precision)
+    ]
+
+
+def _starts(op: Operation, environment: Environment) -> list[Params]:
+    if min(op.m, op.n, op.k) < LEAST_SIDE:
+        return []
+    return [
+        tile | fragment for fragment in listed_fragments(environment, op.precision)[:2] for tile in _TILES
     ]
 
 
@@ -180,7 +188,7 @@ KERNELS = [
         params=_PARAMS,
         constraints=_CONSTRAINTS,
         presets={"nvidia": _TILES[0], "balanced": {}, "apple": {**_EIGHTS, "tile_k": 16}},
-        starts=lambda op, environment: on_listed_fragments(_TILES, op, op.precision, environment),
+        starts=_starts,
         coupled=(("tile_m", "subgroups_m"), ("tile_n", "subgroups_n")),
         implements=ALL_FIELDS,
     )

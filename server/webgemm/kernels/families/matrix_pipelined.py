@@ -1,21 +1,20 @@
-"""Subgroup matrices with staging hidden behind the products, and work cut to fill the GPU evenly."""
+"""Subgroup matrices with the work cut to fill the GPU evenly."""
 
-from dataclasses import replace
 from functools import partial
 
 from webgemm.kernels.blueprint import ComputeBlueprint, Dispatch
 from webgemm.kernels.declaration import Constraint, Kernel, Param, Setting
-from webgemm.kernels.families.matrix import FEATURE, FRAGMENT_PARAMS, fragment_obstacle, on_listed_fragments
+from webgemm.kernels.families.matrix import FEATURE, FRAGMENT_PARAMS, LEAST_SIDE, fragment_obstacle
 from webgemm.kernels.families.matrix_layout import WORD_BYTES
 from webgemm.kernels.families.matrix_ring import HALVES_PER_WORD, Ring, Tiling, turn_steps
+from webgemm.kernels.families.matrix_starts import soonest_done, timed
 from webgemm.kernels.families.matrix_weights import expanded
 from webgemm.kernels.operands import Operand, Passes, operands
-from webgemm.kernels.weights import UNIT
 from webgemm.model import ALL_FIELDS, Environment, Operation, Params
-from webgemm.model.tensors import ceil_div, round_up
+from webgemm.model.tensors import ceil_div
 
 _SUMMING_THREADS = 128
-_TILE_SIDES = (16, 32, 64, 96, 128, 160, 192, 256)
+_TILE_SIDES = (16, 32, 64, 96, 128, 192, 256)
 
 PARAMS = (
     *FRAGMENT_PARAMS,
@@ -28,14 +27,8 @@ PARAMS = (
     Param("buffers", (1, 2), 1, "shared buffers for each operand"),
     Param("run_a", (1, 2, 4), 2, "K steps of A in a buffer"),
     Param("run_b", (1, 2, 4), 2, "K steps of B in a buffer"),
-    Param("prefetch", (1, 2, 4), 1, "K steps that are fetched together, at least"),
-    Param(
-        "hidden",
-        (0, 25, 50, 75, 100),
-        0,
-        "percentage of a step's products that run while one buffer is refilled",
-    ),
-    Param("fetch_late", (0, 1), 0, "fetch after that refill's last barrier, not before"),
+    Param("prefetch", (1, 2, 4), 1, "K steps that a value waits in registers, if more than its run"),
+    Param("hidden", (0, 25, 50), 0, "percentage of a step's products that run while one buffer is refilled"),
     Param("band", (1, 2, 4, 8, 16), 8, "tile order: rows of tiles walked together, for the L2 cache"),
     Param("split_k", (1, 2, 3, 4, 5, 6, 8, 16), 1, "workgroups that share a tile's K, summed by a last pass"),
     Param(
@@ -45,6 +38,7 @@ PARAMS = (
         "workgroups that the GPU runs at once: only tiles past the last full wave are split. 0 splits all",
     ),
 )
+COUPLED = (("tile_m", "subgroups_m"), ("tile_n", "subgroups_n"), ("tile_k", "subgroups_k"))
 
 
 def threads(p: Setting) -> int:
@@ -84,17 +78,29 @@ CONSTRAINTS = (
         lambda p: patches(p) * turn_steps(p) * p.tile_k <= 256 * p.fragment_k * p.subgroups_k,
     ),
     Constraint(
+        "hidden-needs-one-buffer",
+        "hidden applies only to one buffer",
+        lambda p: p.buffers == 1 or not p.hidden,
+    ),
+    Constraint(
+        "prefetch-past-run",
+        "a prefetch over 1 must be longer than run_a or run_b",
+        lambda p: p.prefetch == 1 or p.prefetch > min(p.run_a, p.run_b),
+    ),
+    Constraint(
         "wave-needs-split", "wave applies only when K is split", lambda p: p.split_k > 1 or not p.wave
     ),
 )
 
 
-def multiplied(passes: Passes, p: Setting, left: Operand, right: Operand, *more: str) -> ComputeBlueprint:
+def multiplied(
+    passes: Passes, p: Setting, left: Operand, right: Operand, *more: str, flush_turns: int = 0
+) -> ComputeBlueprint:
     """Ends `passes` with the product of two f16 operands of whole words, whole turns and at least a tile."""
     op = passes.op
     a = Ring(left, p, threads(p))
-    b = Ring(right, p, threads(p), start=a.end, decoded=op.quantised and right.name == "b")
-    tiling = Tiling(p, op, a, b)
+    b = Ring(right, p, threads(p), start=a.end)
+    tiling = Tiling(p, op, a, b, flush_turns)
     context = {"a": a, "b": b, "tiling": tiling}
     outputs = ["c"] * bool(tiling.whole) + ["partials"] * bool(tiling.divided)
     steps = [
@@ -134,9 +140,7 @@ def _blueprint(p: Setting, op: Operation) -> ComputeBlueprint:
     def in_words(operand: Operand, tile: int) -> Operand:
         multiple = tile if operand.outer < tile else HALVES_PER_WORD
         if operand.letter == "b" and op.quantised:
-            if p.expand or p.run_b * p.tile_k % UNIT:
-                return expanded(passes, multiple, turn_depth)
-            return replace(operand, outer=max(op.n, tile), depth=round_up(op.k, turn_depth))
+            return expanded(passes, multiple, turn_depth)
         if operand.depth % turn_depth or operand.columns % HALVES_PER_WORD or operand.outer < tile:
             return passes.repack(
                 operand, along_k=operand.along_k, outer_multiple=multiple, depth_multiple=turn_depth
@@ -147,22 +151,35 @@ def _blueprint(p: Setting, op: Operation) -> ComputeBlueprint:
     return multiplied(passes, p, left, right)
 
 
+_TILES = (
+    timed(355, 128, 256, (2, 4, 1), run_a=4),
+    timed(445, 192, 192, (2, 4, 1)),
+    timed(295, 128, 192, (2, 4, 1), run_a=4, run_b=4),
+    timed(205, 128, 128, (2, 2, 2), hidden=50),
+    timed(170, 64, 192, (1, 4, 2), buffers=2, run_b=1, prefetch=4),
+    timed(130, 64, 128, (2, 4, 1), run_a=4, run_b=4),
+    timed(80, 64, 64, (2, 2, 1), run_a=4, run_b=4),
+    timed(45, 32, 32, (2, 2, 1)),
+)
+
+
 def _starts(op: Operation, environment: Environment) -> list[Params]:
-    return on_listed_fragments([{}], op, "f16", environment)
+    return soonest_done(KERNELS[0], _TILES, op, environment) if min(op.m, op.n, op.k) >= LEAST_SIDE else []
 
 
-KERNELS = [
+KERNELS: list[Kernel] = [
     Kernel(
         name="matrix-pipelined",
         api="webgpu",
         version=1,
-        summary="Subgroup matrices, with staging hidden behind the products and K split to fill the GPU.",
+        summary="Subgroup matrices, with tiles and parts of K that fill the GPU evenly.",
         precisions=("f16",),
         blueprint=_blueprint,
-        params=(*PARAMS, Param("expand", (0, 1), 1, "dequantise B in a pass of its own, not while staging")),
+        params=PARAMS,
         constraints=CONSTRAINTS,
+        presets={"balanced": {}, "nvidia": _TILES[0].params},
         starts=_starts,
-        coupled=(("tile_m", "subgroups_m"), ("tile_n", "subgroups_n"), ("tile_k", "subgroups_k")),
+        coupled=COUPLED,
         implements=ALL_FIELDS,
     )
 ]

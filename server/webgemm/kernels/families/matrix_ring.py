@@ -1,4 +1,4 @@
-"""The sizes, offsets and order of work that the pipelined subgroup-matrix template writes out."""
+"""The sizes and offsets that the pipelined subgroup-matrix template writes out."""
 
 import math
 from dataclasses import dataclass
@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from webgemm.kernels.declaration import Setting
 from webgemm.kernels.families.matrix_layout import WORD_BYTES
 from webgemm.kernels.operands import Operand, TileGrid, widest
-from webgemm.kernels.weights import UNIT
 from webgemm.model import Operation
 from webgemm.model.tensors import F16, F32, ceil_div
 
@@ -17,18 +16,15 @@ _WORDS_PER_BANK_ROW = 8
 
 def turn_steps(p: Setting) -> int:
     """The K steps after which buffers and registers have the same roles again."""
-    runs = (p.run_a, p.run_b)
-    steps: int = max(2, p.buffers * max(runs), 2 * p.prefetch * (p.prefetch > min(runs)))
+    steps: int = max(2, p.buffers * p.run_a, p.buffers * p.run_b, p.prefetch)
     return steps
 
 
 @dataclass(frozen=True)
 class Piece:
-    """What each thread stages at once, a word or a unit of weights, by its distance from the thread's first."""
+    """A word that each thread stages, by its distance from the thread's first."""
 
     number: int
-    line: int
-    word: int
     in_storage: int
     in_shared: int
     condition: str
@@ -37,11 +33,7 @@ class Piece:
 class Ring:
     """One operand's shared buffers. Each holds a run: `steps` K steps, as `lines` of `words` each."""
 
-    def __init__(
-        self, operand: Operand, p: Setting, threads: int, start: int = 0, decoded: bool = False
-    ) -> None:
-        self.decoded = decoded
-        self.piece_words = UNIT // HALVES_PER_WORD if decoded else 1
+    def __init__(self, operand: Operand, p: Setting, threads: int, start: int = 0) -> None:
         self.operand, self.p, self.start = operand, p, start
         self.letter, self.dimension = operand.letter, operand.dimension
         self.tile: int = getattr(p, f"tile_{self.dimension}")
@@ -49,9 +41,7 @@ class Ring:
         self.patch: int = self.fragment * getattr(p, f"subgroups_{self.dimension}")
         self.fragments = self.tile // self.patch
         self.steps: int = getattr(p, f"run_{self.letter}")
-        self.period: int = max(p.prefetch, self.steps)
-        self.runs_a_fetch = self.period // self.steps
-        self.runs_held = 2 * self.runs_a_fetch if self.runs_a_fetch > 1 else 1
+        self.runs_held: int = max(1, p.prefetch // self.steps)
         self.lines, columns = operand.oriented(self.tile, self.steps * p.tile_k)
         self.words: int = columns // HALVES_PER_WORD
         self.storage_pitch = operand.columns // HALVES_PER_WORD
@@ -59,11 +49,9 @@ class Ring:
         side_by_side, stacked = (p.buffers, 1) if operand.along_k else (1, p.buffers)
         self.pitch: int = self.words * side_by_side | 1
         self.end: int = start + self.lines * self.pitch * stacked
-        self.across = math.gcd(self.words // self.piece_words, threads)
+        self.across = math.gcd(self.words, threads)
         self.down = threads // self.across
-        self.skewed = (
-            not decoded and self.across < _WORDS_PER_BANK_ROW and self.down % _WORDS_PER_BANK_ROW == 0
-        )
+        self.skewed = self.across < _WORDS_PER_BANK_ROW and self.down % _WORDS_PER_BANK_ROW == 0
         self.alias = "Left" if self.letter == "a" else "Right"
         self.order = "row_major" if operand.along_k == (self.letter == "a") else "col_major"
 
@@ -84,30 +72,26 @@ class Ring:
         """Words from the ring's start to a position in a K step."""
         return self.words_to(outer, step % (self.p.buffers * self.steps) * self.p.tile_k + k, self.pitch)
 
-    @property
-    def pieces(self) -> list[Piece]:
-        corners = [
-            (y, x)
-            for y in range(0, self.lines, self.down)
-            for x in range(0, self.words, self.across * self.piece_words)
-        ]
+    def pieces(self, step: int | None = None) -> list[Piece]:
+        """All of a run's pieces, or those due at one step. A spare buffer is filled a little at each."""
+        shares = self.steps if self.p.buffers > 1 else 1
+        corners = [(y, x) for y in range(0, self.lines, self.down) for x in range(0, self.words, self.across)]
         return [
             Piece(
                 number,
-                line,
-                word,
                 line * self.storage_pitch + word,
                 line * self.pitch + word,
                 f"{self.letter}_line < {self.lines - line}u" * (line + self.down > self.lines),
             )
             for number, (line, word) in enumerate(corners)
+            if step is None or number * shares // len(corners) == step % self.steps
         ]
 
 
 class Tiling(TileGrid):
     """C's tiles: the first `whole` have a workgroup each, and the rest one for each of `parts` of K."""
 
-    def __init__(self, p: Setting, op: Operation, a: Ring, b: Ring) -> None:
+    def __init__(self, p: Setting, op: Operation, a: Ring, b: Ring, flush_turns: int) -> None:
         super().__init__(p, op)
         self.turn_steps = turn_steps(p)
         self.turns: int = a.operand.depth // (self.turn_steps * p.tile_k)
@@ -123,7 +107,7 @@ class Tiling(TileGrid):
         self.own_quads = ceil_div(self.patch_quads, a.across * a.down)
         self.patch_pitch = b.patch // _SUMS_PER_WORD + 2
         self.patch_words: int = p.subgroups_k * a.patch * self.patch_pitch
-        period = getattr(p, "flush", 0) * 2 // (self.turn_steps * p.tile_k)
-        self.flush_turns = period if self.turns > period * (1 if self.whole else self.parts) else 0
+        longest = self.turns if self.whole else ceil_div(self.turns, self.parts)
+        self.flush_turns = flush_turns if flush_turns < longest else 0
         self.shared_words = max(self.patch_words, b.end + self.patch_words * bool(self.flush_turns))
         self.patches_at_once = self.shared_words // self.patch_words

@@ -1,20 +1,26 @@
 """f32 on tensor cores: each value as two f16 halves, after Ootomo and Yokota (2022)."""
 
 from webgemm.kernels.blueprint import ComputeBlueprint, Dispatch
-from webgemm.kernels.declaration import Constraint, Kernel, Param, Setting
+from webgemm.kernels.declaration import Constraint, Kernel, Setting
 from webgemm.kernels.families import matrix_pipelined as pipelined
-from webgemm.kernels.families.matrix import on_listed_fragments
 from webgemm.kernels.families.matrix_ring import HALVES_PER_WORD, turn_steps
+from webgemm.kernels.families.matrix_starts import soonest_done, timed
 from webgemm.kernels.operands import Operand, Passes, operands, widest
 from webgemm.model import FUSED_FIELDS, Environment, Operation, Params
 from webgemm.model.tensors import F16, F32, ceil_div, round_up
 
-_PARAMS = (
-    *pipelined.PARAMS,
-    Param("flush", (0, 256, 512, 1024), 512, "values of K after which a sum leaves the tensor cores"),
-    Param("sweep_threads", (128, 256, 512, 1024), 256, "threads that split an operand that lies across K"),
-    Param("sweep_width", (8, 16, 32, 64), 16, "rows of A or columns of B that they take"),
-)
+_FLUSH_DEPTH = 512
+"""Values of K that a sum may take in before it leaves the tensor cores. The error grows in step with it."""
+
+_SWEEP_THREADS = 256
+# Wider sweeps read longer runs, but only a long side has enough of them to fill a GPU.
+_NARROW_SWEEP, _WIDE_SWEEP, _LONG_SIDE = 16, 32, 4096
+
+
+def _flush_turns(p: Setting) -> int:
+    turns: int = 2 * _FLUSH_DEPTH // (turn_steps(p) * p.tile_k)
+    return turns
+
 
 _CONSTRAINTS = (
     *pipelined.CONSTRAINTS,
@@ -25,8 +31,8 @@ _CONSTRAINTS = (
     ),
     Constraint(
         "flush-in-time",
-        "one fragment is flushed a turn, and all must be within flush",
-        lambda p: not p.flush or pipelined.patches(p) * turn_steps(p) * p.tile_k <= 2 * p.flush,
+        f"a subgroup flushes one fragment a turn, and must get through all in {_FLUSH_DEPTH} values of K",
+        lambda p: pipelined.patches(p) <= _flush_turns(p),
     ),
 )
 
@@ -38,11 +44,9 @@ def _halved(passes: Passes, p: Setting, source: Operand, tile: int) -> Operand:
     target = Operand(f"{source.name}_halves", outer, 2 * depth, source.along_k)
     exponents = f"{source.name}_exponents"
     if source.along_k:
-        lines, threads = 1, min(256, round_up(depth // 4, 32))
-        stride = 4 * threads
+        lines, threads = 1, min(_SWEEP_THREADS, round_up(depth // 4, 32))
     else:
-        lines, threads = p.sweep_width, p.sweep_threads
-        stride = 4 * threads // lines
+        lines, threads = _WIDE_SWEEP if outer >= _LONG_SIDE else _NARROW_SWEEP, _SWEEP_THREADS
     passes.buffers |= {target.name: target.count * F16.bytes, exponents: outer * F32.bytes}
     passes.steps.append(
         Dispatch(
@@ -53,7 +57,7 @@ def _halved(passes: Passes, p: Setting, source: Operand, tile: int) -> Operand:
                 "target": target,
                 "width": widest(4, source.columns),
                 "lines": lines,
-                "stride": stride,
+                "stride": 4 * threads // lines,
             },
             bindings=(source.name, target.name, exponents),
             threads=threads,
@@ -69,14 +73,26 @@ def _blueprint(p: Setting, op: Operation) -> ComputeBlueprint:
     passes = Passes(op)
     a, b = operands(op)
     left, right = _halved(passes, p, a, p.tile_m), _halved(passes, p, b, p.tile_n)
-    return pipelined.multiplied(passes, p, left, right, "a_exponents", "b_exponents")
+    return pipelined.multiplied(
+        passes, p, left, right, "a_exponents", "b_exponents", flush_turns=_flush_turns(p)
+    )
+
+
+_TILES = (
+    timed(1100, 128, 256, (2, 4, 1), buffers=2, run_b=1, prefetch=2),
+    timed(1101, 128, 256, (2, 4, 1), run_a=4),
+    timed(650, 128, 128, (2, 4, 1), run_a=4, run_b=4),
+    timed(370, 64, 128, (2, 4, 1), run_a=4, run_b=4),
+    timed(210, 64, 64, (2, 2, 1)),
+    timed(100, 32, 32, (2, 2, 1)),
+)
 
 
 def _starts(op: Operation, environment: Environment) -> list[Params]:
-    return on_listed_fragments([{}], op, "f16", environment)
+    return soonest_done(KERNELS[0], _TILES, op, environment)
 
 
-KERNELS = [
+KERNELS: list[Kernel] = [
     Kernel(
         name="split",
         api="webgpu",
@@ -84,11 +100,11 @@ KERNELS = [
         summary="f32 on subgroup matrices: each value as two f16 halves, and three products for one.",
         precisions=("f32split",),
         blueprint=_blueprint,
-        params=_PARAMS,
+        params=pipelined.PARAMS,
         constraints=_CONSTRAINTS,
-        presets={"nvidia": {"tile_m": 128, "tile_n": 256, "subgroups_n": 4, "run_a": 4}},
+        presets={"balanced": {}, "nvidia": _TILES[0].params},
         starts=_starts,
-        coupled=(("tile_m", "subgroups_m"), ("tile_n", "subgroups_n"), ("tile_k", "subgroups_k")),
+        coupled=pipelined.COUPLED,
         credit="After Hiroyuki Ootomo and Rio Yokota (2022).",
         implements=FUSED_FIELDS,
     )

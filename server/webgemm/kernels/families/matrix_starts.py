@@ -1,0 +1,71 @@
+"""Ranks subgroup-matrix settings for a shape, by when a large GPU's last workgroup would finish.
+
+The figures are rough ones for an H200. They only order the first trials, and the search corrects them.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from webgemm.kernels.declaration import Kernel
+from webgemm.kernels.families.matrix import listed_fragments
+from webgemm.model import Environment, Operation, Params
+from webgemm.model.tensors import ceil_div
+
+_FRAGMENT = 16
+_CORES = 132
+_LAUNCH_NS = 3000
+_PARTIAL_SUMS_A_NS = 600
+_LEAST_DEPTH_A_PART = 256
+_SHORT_BAND, _TALL_BAND = 4, 16
+
+
+@dataclass(frozen=True)
+class TimedTile:
+    """A setting for fragments of 16 cubed, and the time that its workgroup takes over 16 values of K."""
+
+    step_ns: int
+    m: int
+    n: int
+    params: Params
+
+
+def timed(step_ns: int, m: int, n: int, subgroups: tuple[int, int, int], **rest: int) -> TimedTile:
+    sizes = {"tile_m": m, "tile_n": n, "tile_k": _FRAGMENT * subgroups[2]}
+    shares = {f"subgroups_{side}": count for side, count in zip("mnk", subgroups, strict=True)}
+    return TimedTile(step_ns, m, n, {**sizes, **shares, **rest})
+
+
+def _best_cut(tile: TimedTile, op: Operation, splits: Sequence[int]) -> tuple[float, Params]:
+    """The least time with this tile, and the split of K that gives it."""
+    rows = ceil_div(op.m, tile.m)
+    tiles = op.batch * rows * ceil_div(op.n, tile.n)
+    # A wave is counted within one product, so a batch is split whole or not at all.
+    wave = _CORES if op.batch == 1 and tiles > _CORES else 0
+
+    def waves_ns(groups: int, parts: int) -> float:
+        return ceil_div(groups, _CORES) * (_LAUNCH_NS + op.k / parts / _FRAGMENT * tile.step_ns)
+
+    def total_ns(parts: int) -> float:
+        divided = 0 if parts == 1 else tiles % wave if wave else tiles
+        summing = divided and _LAUNCH_NS + divided * parts * tile.m * tile.n / _PARTIAL_SUMS_A_NS
+        return waves_ns(tiles - divided, 1) + waves_ns(divided * parts, parts) + summing
+
+    parts = min((each for each in splits if each == 1 or op.k >= each * _LEAST_DEPTH_A_PART), key=total_ns)
+    band = _TALL_BAND if _SHORT_BAND < rows <= _TALL_BAND else _SHORT_BAND
+    return total_ns(parts), {**tile.params, "band": band, "split_k": parts, "wave": wave if parts > 1 else 0}
+
+
+def soonest_done(
+    kernel: Kernel, tiles: Sequence[TimedTile], op: Operation, environment: Environment
+) -> list[Params]:
+    """Best first. With another size of fragment, a tile spans as many fragments as before."""
+    splits = [int(each) for each in kernel.space["split_k"]]
+    ranked = sorted((_best_cut(tile, op, splits) for tile in tiles), key=lambda found: found[0])
+    starts = [
+        params
+        | fragment
+        | {f"tile_{x}": int(params[f"tile_{x}"]) * int(fragment[f"fragment_{x}"]) // _FRAGMENT for x in "mnk"}
+        for fragment in listed_fragments(environment, "f16")[:1]
+        for _, params in ranked
+    ]
+    return [start for start in starts if kernel.contains(kernel.defaults | start)]
