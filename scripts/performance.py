@@ -16,7 +16,6 @@ from webgemm.reports.wording import figure
 
 _TITLES = {"tfjs-webgpu": "TF.js", "tfjs-webgl": "TF.js WebGL"}
 _WEBGPU_RIVALS = ("tfjs-webgpu", "onnxruntime", "jax-js")
-_MATRIX = ("matrix", "matrix-pipelined")
 
 
 @dataclass(frozen=True)
@@ -65,16 +64,19 @@ LAYERS = (
     *(_layer(m, "f32", "qmatvec") for m in (1, 4)),
     *(_layer(m, "f32", "tiled") for m in (32, 512)),
     _layer(512, "i8", "qtiled"),
-    _layer(512, "f16", *_MATRIX),
+    _layer(512, "f16", "matrix-pipelined"),
     *(_layer(1, "f32", "qmatvec", weights=name) for name in ("q4_0", "q8_0", "q4_k", "q6_k")),
     *(replace(_row(shape, "f32", "tiled", batch=32), visitor=True) for shape in ("512x512x64", "512x64x512")),
     replace(_row("512x3072x768", "f32", "tiled"), visitor=True),
     replace(_row("512x3072x768", "f32", "tiled", bias=True, activation="gelu"), visitor=True),
 )
 SHAPES = (
-    *(replace(_row(shape, "f32split", "split"), budget_s=9) for shape in ("4096", "2048", "2048x11008x4096")),
     *(
-        _row(shape, "f16", *_MATRIX)
+        replace(_row(shape, "f32split", "split"), budget_s=11)
+        for shape in ("4096", "2048", "2048x11008x4096")
+    ),
+    *(
+        _row(shape, "f16", "matrix-pipelined")
         for shape in ("4096", "512x4096x4096", "2048x11008x4096", "512x3072x768", "1536x6144x2048")
     ),
     replace(_row("4096", "f16", "tiled"), visitor=True),
