@@ -64,14 +64,14 @@ export const inputsOf = (problem, turns) =>
     turns.flatMap((copy) => operandsOf(problem).map((each) => [inputName(problem, each.name, copy), each])),
   );
 
-/** @param {Problem} problem @param {string} output @param {number} copy */
-function quantisedNode(problem, output, copy) {
+/** @param {Problem} problem @param {string} output @param {(tensor: string) => string} nameOf */
+function quantisedNode(problem, output, nameOf) {
   const { operation, tensors } = problem;
   const { values, bytes } = tensors.b.format;
   const names = ["a", "b", "scales", "zero_points", "group_index", "bias"];
   return node(
     "MatMulNBits",
-    names.map((name) => (name in tensors ? inputName(problem, name, copy) : "")),
+    names.map((name) => (name in tensors ? nameOf(name) : "")),
     output,
     text(7, CONTRIB),
     whole("K", operation.k),
@@ -137,13 +137,27 @@ export function productModel(problem, params, turns) {
   return model(
     ...turns.flatMap((copy, i) =>
       isPacked(b)
-        ? [quantisedNode(problem, outputName(i), copy)]
+        ? [quantisedNode(problem, outputName(i), (name) => inputName(problem, name, copy))]
         : productNodes(problem, params, outputName(i)),
     ),
     ...[...inputsOf(problem, turns)].map(([name, each]) => tensor(11, name, elementType(each), dimsOf(each))),
     ...turns.map((_, i) => tensor(12, outputName(i), elementType(c), dimsOf(c))),
   );
 }
+
+/**
+ * Quantised products of any shapes, each with inputs and an output of its own: its tensors' names, then its place.
+ * @param {Problem[]} problems
+ */
+export const productsModel = (problems) =>
+  model(
+    ...problems.flatMap((problem, i) => [
+      quantisedNode(problem, `c${i}`, (name) => name + i),
+      ...Object.values(problem.tensors).map((each) =>
+        tensor(each.name === "c" ? 12 : 11, each.name + i, elementType(each), dimsOf(each)),
+      ),
+    ]),
+  );
 
 /** A column `a` plus a row `b`, of any lengths, into `y`. */
 export const outerSumModel = () =>

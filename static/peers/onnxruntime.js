@@ -10,7 +10,7 @@ const FLOATS_A_ROW = 1024;
 const MOST_SESSIONS = 8;
 
 /** @param {boolean} capture */
-const sessionOptions = (capture) => ({
+export const sessionOptions = (capture) => ({
   // By default it waits on an error scope in every run. Ours stands around the whole batch instead.
   executionProviders: [{ name: "webgpu", validationMode: "wgpuOnly" }],
   enableGraphCapture: capture,
@@ -21,7 +21,7 @@ const sessionOptions = (capture) => ({
 });
 
 /** The library and its device, which lasts as long as the allocating session does. */
-class Runtime {
+export class Runtime {
   #allocator;
 
   /** @param {LibraryProgram} program */

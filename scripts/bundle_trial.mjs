@@ -1,0 +1,234 @@
+// The page's side of bundle_trial.py. Every time is by the wall clock, from encoding until the GPU has finished.
+import { floatInputs } from "/static/engine/inputs.js";
+import { fullDevice } from "/static/peers/webgpu.js";
+
+const SAMPLE_MS = 20;
+const ROUNDS = 7;
+const STEPS = 30;
+const WARM_UP_STEPS = 3;
+
+async function deviceFor(bundle) {
+  const adapter = await navigator.gpu.requestAdapter({ powerPreference: "high-performance" });
+  return adapter.requestDevice(bundle.requirements(adapter));
+}
+
+/** Rejected work would look infinitely fast, so any error fails the row. */
+async function watched(device, work) {
+  const filters = ["internal", "validation", "out-of-memory"];
+  for (const filter of filters) device.pushErrorScope(filter);
+  const outcome = await work();
+  const error = (await Promise.all(filters.map(() => device.popErrorScope()))).find(Boolean);
+  if (error) throw new Error(error.message);
+  return outcome;
+}
+
+function submit(device, encode) {
+  const encoder = device.createCommandEncoder();
+  encode(encoder);
+  device.queue.submit([encoder.finish()]);
+}
+
+const copy = (device, from, to) =>
+  submit(device, (encoder) => encoder.copyBufferToBuffer(from, 0, to, 0, from.size));
+
+function storage(device, size) {
+  const { STORAGE, COPY_SRC, COPY_DST } = GPUBufferUsage;
+  return device.createBuffer({ size, usage: STORAGE | COPY_SRC | COPY_DST });
+}
+
+/** `copies` sets of operands, which share all but the weights. */
+async function operandsOn(device, problem, copies, allocate = (size) => storage(device, size)) {
+  const inputs = await floatInputs(problem, 1);
+  const sets = Array.from({ length: copies }, () => ({}));
+  for (const name in inputs) {
+    const source = storage(device, inputs[name].byteLength);
+    device.queue.writeBuffer(source, 0, inputs[name]);
+    for (const set of sets) {
+      const own = set === sets[0] || problem.rotated.includes(name);
+      set[name] = own ? await allocate(source.size) : sets[0][name];
+      if (own) copy(device, source, set[name]);
+    }
+    source.destroy();
+  }
+  return sets;
+}
+
+async function read(device, buffer, { tensors: { c } }) {
+  const readable = device.createBuffer({
+    size: c.bytes,
+    usage: GPUBufferUsage.MAP_READ | GPUBufferUsage.COPY_DST,
+  });
+  submit(device, (encoder) => encoder.copyBufferToBuffer(buffer, 0, readable, 0, c.bytes));
+  await readable.mapAsync(GPUMapMode.READ);
+  const values = new Float32Array(readable.getMappedRange().slice(0, 4 * c.rows * c.columns));
+  readable.destroy();
+  return values;
+}
+
+/** The norm of the difference, over that of the first. */
+function disagreement(first, second) {
+  let [apart, whole] = [0, 0];
+  for (let i = 0; i < first.length; i++) {
+    apart += (first[i] - second[i]) ** 2;
+    whole += first[i] ** 2;
+  }
+  return Math.sqrt(apart / whole);
+}
+
+async function timed(device, work) {
+  const start = performance.now();
+  await work();
+  await device.queue.onSubmittedWorkDone();
+  return performance.now() - start;
+}
+
+const inOnePass = (device, calls, count = calls.length) =>
+  submit(device, (encoder) => {
+    const pass = encoder.beginComputePass();
+    for (let turn = 0; turn < count; turn++) calls[turn % calls.length].dispatch(pass);
+    pass.end();
+  });
+
+export async function adapterInfo() {
+  const info = (await navigator.gpu?.requestAdapter({ powerPreference: "high-performance" }))?.info;
+  return info ? { software: Boolean(info.isFallbackAdapter) } : null;
+}
+
+/** A first visit: `createMatmul` with nothing compiled, then `tune`. Gives what was stored. */
+export async function firstUse({ url, layer }) {
+  const bundle = await import(url);
+  const device = await deviceFor(bundle);
+  const start = performance.now();
+  const matmul = await bundle.createMatmul(device, layer);
+  const coldMs = performance.now() - start;
+  const store = new Map();
+  const tuning = await matmul.tune({ budgetMs: 2000, store });
+  device.destroy();
+  return { coldMs, tuning, stored: [...store] };
+}
+
+let shared;
+const matmuls = new Map();
+
+/** One product through the exported module and each bundle, taking turns. */
+export async function product({ problem, layer, baked, bundles, copies }) {
+  const device = shared ?? (await fullDevice());
+  shared = undefined;
+  const { m } = problem.operation;
+  const found = await watched(device, async () => {
+    const sets = await operandsOn(device, problem, copies);
+    const field = { baked: await (await import(baked)).createGemm(device) };
+    for (const [role, { url, stored }] of Object.entries(bundles)) {
+      const key = JSON.stringify([role, layer]);
+      if (matmuls.get(key)?.device !== device) {
+        const matmul = await (await import(url)).createMatmul(device, layer, { store: new Map(stored) });
+        matmuls.set(key, { device, matmul });
+      }
+      field[role] = matmuls.get(key).matmul;
+    }
+    const [calls, rows] = [{}, {}];
+    let first;
+    for (const [role, matmul] of Object.entries(field)) {
+      calls[role] = sets.map((set) => matmul.bind({ m, ...set }));
+      submit(device, (encoder) => encoder.clearBuffer(sets[0].c));
+      inOnePass(device, calls[role]);
+      const output = await read(device, sets[0].c, problem);
+      first ??= output;
+      rows[role] = { ...matmul.explain?.(m), disagreement: disagreement(first, output), samples: [] };
+    }
+    const sample = (role, count) => timed(device, () => inOnePass(device, calls[role], count));
+    let count = 1;
+    while ((await sample("baked", count)) < SAMPLE_MS && count < 4096) count *= 2;
+    for (let round = 0; round < ROUNDS; round++) {
+      for (const role in rows) rows[role].samples.push((await sample(role, count)) / count);
+    }
+    for (const buffer of sets.flatMap(Object.values)) buffer.destroy();
+    field.baked.destroy();
+    return rows;
+  });
+  shared = device;
+  return found;
+}
+
+async function steps(device, step) {
+  const samples = [];
+  for (let turn = -WARM_UP_STEPS; turn < STEPS; turn++) samples.push(await timed(device, step));
+  return samples.slice(WARM_UP_STEPS);
+}
+
+/** Block by block, as a model runs them: each product is a layer's place and which of its weights it reads. */
+function stepOrder(layers, copies) {
+  const products = layers.flatMap(({ count }, place) =>
+    Array.from({ length: count }, (_, turn) => ({ place, copy: turn % copies, at: turn / count })),
+  );
+  return products.sort((x, y) => x.at - y.at);
+}
+
+async function operandsOfAll(device, layers, copies, allocate) {
+  const sets = [];
+  for (const { problem, count } of layers) {
+    sets.push(await operandsOn(device, problem, Math.min(count, copies), allocate));
+  }
+  return sets;
+}
+
+async function outputsOf(device, layers, sets) {
+  const outputs = await Promise.all(
+    layers.map(({ problem }, place) => read(device, sets[place][0].c, problem)),
+  );
+  return outputs.flatMap((values) => [...values]);
+}
+
+let ourOutputs;
+
+export async function ourStep({ url, layers, copies }) {
+  const bundle = await import(url);
+  const device = await deviceFor(bundle);
+  return watched(device, async () => {
+    const sets = await operandsOfAll(device, layers, copies);
+    const made = await Promise.all(layers.map(({ layer }) => bundle.createMatmul(device, layer)));
+    const calls = stepOrder(layers, copies).map(({ place, copy }) =>
+      made[place].bind({ m: 1, ...sets[place][copy] }),
+    );
+    const samples = await steps(device, () => inOnePass(device, calls));
+    ourOutputs = await outputsOf(device, layers, sets);
+    return { samples, copies, products: calls.length, picks: made.map((matmul) => matmul.explain(1)) };
+  }).finally(() => device.destroy());
+}
+
+/** One session for the whole step, with its buffers bound ahead of time; with graph capture and without. */
+export async function rivalStep({ folder, layers, copies }) {
+  const { Runtime, sessionOptions } = await import("/static/peers/onnxruntime.js");
+  const { dimsOf, elementType, productsModel } = await import("/static/peers/onnx-model.js");
+  const runtime = await Runtime.open({ options: { folders: [folder], identity: {} } });
+  const { ort } = runtime;
+  const { device } = runtime.gpu;
+  const owners = [];
+  const allocate = async (size) => owners[owners.push(await runtime.allocate(size)) - 1].gpuBuffer;
+  const sets = await watched(device, () => operandsOfAll(device, layers, copies, allocate));
+  const order = stepOrder(layers, copies);
+  const [feeds, fetches] = [{}, {}];
+  for (const [i, { place, copy }] of order.entries()) {
+    for (const tensor of Object.values(layers[place].problem.tensors)) {
+      const form = { dataType: elementType(tensor), dims: dimsOf(tensor) };
+      const bound = ort.Tensor.fromGpuBuffer(sets[place][copy][tensor.name], form);
+      (tensor.name === "c" ? fetches : feeds)[tensor.name + i] = bound;
+    }
+  }
+  const model = productsModel(order.map(({ place }) => layers[place].problem));
+  const setUps = [];
+  for (const capture of [true, false]) {
+    const measure = async () => {
+      const session = await ort.InferenceSession.create(model, sessionOptions(capture));
+      await session.run(feeds, fetches);
+      // What is compared must come from the timed runs.
+      for (const [{ c }] of sets) submit(device, (encoder) => encoder.clearBuffer(c));
+      const samples = await steps(device, () => session.run(feeds, fetches));
+      const outputs = await outputsOf(device, layers, sets);
+      return { capture, copies, samples, disagreement: ourOutputs && disagreement(ourOutputs, outputs) };
+    };
+    setUps.push(await watched(device, measure).catch((error) => ({ capture, failure: String(error) })));
+  }
+  for (const owner of owners) owner.dispose();
+  return setUps;
+}
