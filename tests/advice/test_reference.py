@@ -139,3 +139,9 @@ def test_each_group_s_list_ends_within_core_limits(reference):
         assert any(UNKNOWN_GPU.can_run(kernels()[each.kernel], each.params, op) for each in listed)
     assert "chromium-experimental-subgroup-matrix" in lists["model:nvidia-h200"][0].features
     assert "maxComputeWorkgroupStorageSize" not in lists["vendor:arm"][0].limits
+
+
+@pytest.mark.parametrize("name", ["H200", " h200", "NVIDIA H200", "nvidia-h200"])
+def test_a_gpu_to_ship_to_may_be_named_by_its_model_alone(reference, name):
+    shipment = ShipQuery(gpu=[name, "H20"]).answer(reference.store)
+    assert ([figure.gpu for figure in shipment.gpus], shipment.unmeasured) == (["nvidia-h200"], ["H20"])

@@ -9,7 +9,7 @@ import pytest
 import webgemm
 from tests.releases.surface import commands
 from tests.support import ROOT, require
-from webgemm import api
+from webgemm import api, cli
 from webgemm.headless.browser import default_flags
 from webgemm.headless.job import make_job
 from webgemm.headless.sweepfile import KEYS
@@ -48,6 +48,11 @@ def test_every_name_is_documented():
     flags = [flag for system in ("linux", "darwin", "win32") for flag in default_flags(system=system)]
     words = [*FORMATS, *KEYS, *flags]
     assert [word for word in words if f"`{word}`" not in CI and f"\n{word} =" not in CI] == []
+
+
+def test_every_exit_status_is_documented():
+    listed = set(map(int, re.findall(r"^\| (\d+) \|", CI, re.MULTILINE)))
+    assert {*webgemm.ExitStatus, cli._BUG_STATUS, cli._CLOSED_PIPE_STATUS} <= listed
 
 
 def test_the_commands_in_the_ci_guide_exist():

@@ -205,3 +205,14 @@ def test_advice_follows_what_the_machine_lacks(tmp_path):
     assert "no Vulkan driver" in advice({})
     assert "Vulkan" not in advice(NVIDIA)
     assert "Without shader-f16" in advice(NVIDIA)
+
+
+def test_a_journal_of_other_kernels_is_refused_before_a_browser_starts(stopped_sweep):
+    path = journal_path(stopped_sweep)
+    session = {"settings": {"plan": "quick"}, "catalogue": "an older one"}
+    with path.open("a") as file:
+        print(json.dumps({"type": "session", "session": session}), file=file)
+    saved = path.read_bytes()
+    with pytest.raises(InputError, match="began with other versions of the kernels"):
+        open_journal(Job(), stopped_sweep, True, Unwatched())
+    assert path.read_bytes() == saved

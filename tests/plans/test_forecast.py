@@ -3,10 +3,12 @@
 import pytest
 
 from tests.plans.simulation import BOTH_APIS, WEBGL, device
+from webgemm import load_run
 from webgemm.kernels import kernels
 from webgemm.model import Environment
-from webgemm.plans.forecast import opening_context, refusal
+from webgemm.plans.forecast import opening_context, refusal, seconds
 from webgemm.plans.settings import RunSettings
+from webgemm.resources import REFERENCE_RUNS
 from webgemm.web.measuring.forecast import roughly
 
 WEBGL_ALONE = Environment(webgl=WEBGL, missing={"webgpu": "WebGPU is switched off"})
@@ -54,3 +56,16 @@ def test_what_something_can_run_is_not(environment, settings):
 def test_a_promise_is_round():
     said = list(map(roughly, (0.2, 7, 31, 90, 150.1, 86_400)))
     assert said == ["1 second", "7 seconds", "30 seconds", "90 seconds", "3 minutes", "24 hours"]
+
+
+def test_the_time_promised_for_a_check_follows_its_trials():
+    recorded = load_run(REFERENCE_RUNS / "h200-check.json")
+
+    def promised(**settings):
+        return seconds(
+            opening_context(RunSettings(plan="check", **settings), recorded.environment, kernels())
+        )
+
+    assert 0.5 < promised() / sum(result.spent_s or 0 for result in recorded.results) < 2
+    assert promised(kernels=["naive"]) < 1
+    assert promised(shapes=["32", "64"]) == pytest.approx(2 * promised())

@@ -2,12 +2,14 @@ import pytest
 
 from tests.plans.ladder_replay import replay
 from tests.plans.simulation import WEBGL, asked, device, play
+from webgemm import InputError, load_run
 from webgemm.kernels import kernels
 from webgemm.model import CORE_LIMITS, Environment, Operation, Shape
 from webgemm.peers.cache import FOLDER_SETTING
 from webgemm.peers.rivals import Rival
 from webgemm.plans.ladder_rows import LADDER
 from webgemm.reports.ladder.rows import curves, ladders
+from webgemm.resources import REFERENCE_RUNS
 
 
 @pytest.fixture(autouse=True)
@@ -120,3 +122,13 @@ def test_starts_are_valid_and_none_is_offered_for_a_skinny_product(vendor):
             assert not kernel.starts(Operation(m=1, n=4096, k=4096), environment)
             for start in kernel.starts(Operation(m=512, n=512, k=16, beta=1), environment):
                 assert kernel.contains({**kernel.defaults, **start})
+
+
+@pytest.mark.parametrize(("weights", "precision"), [("q4", "i8"), ("dense", "f32split")])
+def test_a_precision_of_special_kernels_has_curves_and_no_ladder(weights, precision):
+    environment = load_run(REFERENCE_RUNS / "h200-table.json").environment
+    settings = {"weights": weights, "precisions": [precision], "shapes": ["256", "512"], "budget": 1}
+    found = curves(replay(environment, plan="sizes", **settings))
+    assert [(256, precision), (512, precision)] in [[(r.n, r.precision) for r in c] for c in found.values()]
+    with pytest.raises(InputError, match=f"no kernel for precision {precision}"):
+        play(environment, plan="ladder", **settings)

@@ -19,7 +19,7 @@ from webgemm import cli, stats
 from webgemm.errors import InputError
 from webgemm.headless.server import serving
 from webgemm.kernels import kernels
-from webgemm.model import Operation, Run
+from webgemm.model import Operation, Run, Shape
 from webgemm.model import result as result_module
 from webgemm.model.program import source_of
 from webgemm.store import Outcome, Store
@@ -59,6 +59,14 @@ def test_long_samples_cost_one_interval_and_never_the_event_loop(client, monkeyp
         assert client.post(path, json=file).is_success
     assert client.get(f"/runs/{file['id']}").is_success
     assert set(seen) == {None} and stats._trimmed.cache_info().misses == 1
+
+
+def test_a_plan_s_request_is_not_validated_on_the_event_loop(client, monkeypatch):
+    seen, parse = [], Shape.parse
+    monkeypatch.setattr(Shape, "parse", lambda text: seen.append(asyncio._get_running_loop()) or parse(text))
+    body = {"settings": {"shapes": ["64"]}, "environment": run_file()["environment"]}
+    assert client.post("/api/plan", json=body).is_success
+    assert set(seen) == {None}
 
 
 def test_no_run_is_parsed_inside_the_write_lock(sqlite_url, monkeypatch):

@@ -81,7 +81,7 @@ def nothing_runs(caller: Caller, op: Operation) -> InputError:
     obstacles = (
         kernel.obstacle(params, op, caller.environment) for kernel, params in default_settings(caller, op)
     )
-    cause = next(filter(None, obstacles), "none is known to work")
+    cause = next(filter(None, obstacles), "none is written for it")
     return InputError(f"no {caller.api} kernel can run {op} on this device: {cause}")
 
 

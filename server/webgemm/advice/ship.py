@@ -96,7 +96,11 @@ def _commonest_row(store: Store, text: str, api: str) -> Any:
     if gpu.masked and gpu.vendor not in ("unknown", "other"):
         # "Apple GPU" is stored under the architecture that its adapter gave.
         wanted.append({"vendor": gpu.vendor, "model": "", "software": gpu.software})
-    return next((row for scope in wanted for row in store.rows(query.filter_by(**scope).limit(1))), None)
+    queries = [query.filter_by(**scope) for scope in wanted]
+    if text.isprintable() and text.strip():
+        # A model alone, such as "H200", may not tell its vendor.
+        queries.append(query.where(sa.func.lower(summaries.c.model) == text.strip().lower()))
+    return next((row for each in queries for row in store.rows(each.limit(1))), None)
 
 
 def _has_panel(row: Any) -> bool:

@@ -33,6 +33,7 @@ def _resumed(job: Job, out: Path, watcher: Watcher) -> Journal:
     journal = Journal.reopen(journal_path(out))
     try:
         _require_same(job, journal.job, out)
+        _require_same_kernels(journal, out)
     except InputError:
         journal.close()
         raise
@@ -48,6 +49,15 @@ def _require_same(job: Job, begun: Job, out: Path) -> None:
             "give --resume and --out alone, or drop --resume to start again"
         )
     begun.load_catalogue()
+
+
+def _require_same_kernels(journal: Journal, out: Path) -> None:
+    sessions = (e["session"] for entries in journal.sittings for e in entries if e["type"] == "session")
+    if any(session.get("catalogue") != journal.job.catalogue.version for session in sessions):
+        raise InputError(
+            f"the sweep to {out} began with other versions of the kernels; "
+            "finish it with the webgemm that began it, or drop --resume to start again"
+        )
 
 
 def open_journal(job: Job, out: Path | None, resume: bool, watcher: Watcher) -> Journal:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from webgemm.kernels import Kernel
 from webgemm.kernels.own import OwnKernel
 from webgemm.model import Operation, Shape
 from webgemm.model.operation import precisions_for
@@ -19,6 +20,8 @@ _SHAPE = Shape(m=131, n=133, k=71)
 # A user's kernel also gets less than one tile, and whole tiles alone, which tells a fault at the edges apart.
 _OWN_SHAPES = (_SHAPE, Shape(m=5, n=3, k=7), Shape(m=64, n=128, k=256))
 _OWN_SETTINGS = 32
+# Nearly all of a trial is its compile, which takes a software renderer longer.
+_TRIAL_S, _SOFTWARE_TRIAL_S = 0.12, 0.3
 
 
 def _shape(ctx: Context, shape: Shape = _SHAPE) -> Shape:
@@ -52,9 +55,26 @@ def _entries(ctx: Context, op: Operation) -> list[Entry]:
     ]
 
 
+def _operations(ctx: Context) -> list[Operation]:
+    return ctx.settings.operations([_shape(ctx)], precisions_for(ctx.settings))
+
+
+def _seconds(ctx: Context) -> float:
+    def trials(kernel: Kernel) -> int:
+        if isinstance(kernel, OwnKernel):
+            return len(kernel.assorted[:_OWN_SETTINGS]) * (1 if ctx.settings.shapes else len(_OWN_SHAPES))
+        return len(kernel.presets) or 1
+
+    def trial_s(kernel: Kernel) -> float:
+        device = ctx.environment.device(kernel.api)
+        return 0 if device is None else _SOFTWARE_TRIAL_S if device.software else _TRIAL_S
+
+    return sum(trials(kernel) * trial_s(kernel) for op in _operations(ctx) for kernel in ctx.families(op))
+
+
 def _stages(ctx: Context) -> Stage[None]:
     work = defaultdict[Operation, list[Entry]](list)
-    for op in ctx.settings.operations([_shape(ctx)], precisions_for(ctx.settings)):
+    for op in _operations(ctx):
         work[op] += _entries(ctx, op)
         for kernel in (kernel for kernel in ctx.families(op) if isinstance(kernel, OwnKernel)):
             for fitted, entry in _own_trials(ctx, kernel, op):
@@ -73,6 +93,4 @@ def _stages(ctx: Context) -> Stage[None]:
         )
 
 
-PLANS = [
-    Plan("check", "Check that every kernel is right on this GPU, with no timing.", _stages, lambda ctx: 60)
-]
+PLANS = [Plan("check", "Check that every kernel is right on this GPU, with no timing.", _stages, _seconds)]

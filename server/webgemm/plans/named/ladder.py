@@ -1,5 +1,6 @@
 """The classic table: every kernel of `plans.ladder_rows`, timed side by side at one size."""
 
+from webgemm.errors import InputError
 from webgemm.kernels import kernels
 from webgemm.model import FLOAT_PRECISIONS, Operation
 from webgemm.peers.cache import Cache
@@ -47,6 +48,8 @@ def _table(ctx: Context, op: Operation) -> Stage[None]:
 
 
 def _stages(ctx: Context) -> Stage[None]:
+    if rowless := [name for name in ctx.settings.precisions if name not in FLOAT_PRECISIONS]:
+        raise InputError(f"plan ladder has no kernel for precision {rowless[0]}; use plan tune or sizes")
     api = "webgpu" if ctx.environment.webgpu else "webgl2"
     device = ctx.environment.device(api)
     patience = {} if device and device.software else {"long_enough_ms": _SLOW_BASELINE_MS}

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from webgemm.kernels import Kernel
-from webgemm.model import Operation, Precision, Shape
+from webgemm.model import FLOAT_PRECISIONS, Operation, Precision, Shape
 from webgemm.plans.protocol import Entry
 from webgemm.plans.stages.lineup import fixed_entry, rival_entries, side_by_side, tuned_entries
 from webgemm.plans.stages.rivals import rivals_in
@@ -26,8 +26,12 @@ def _search_seconds(ctx: Context) -> float:
 
 
 def _families(ctx: Context, op: Operation) -> list[Kernel]:
+    """Those named, else the usual ones. A precision that none of those has gets the kernels made for it."""
+    able = ctx.families(op)
+    if ctx.settings.kernels or op.precision not in FLOAT_PRECISIONS:
+        return able
     usual = _CURVES["webgpu" if ctx.environment.webgpu else "webgl2"]
-    return [kernel for kernel in ctx.families(op) if ctx.settings.kernels or kernel.name in usual]
+    return [kernel for kernel in able if kernel.name in usual]
 
 
 def _curves(ctx: Context, shapes: Sequence[Shape], precision: Precision) -> Stage[None]:

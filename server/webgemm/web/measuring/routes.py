@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, FastAPI, Query, Request
 from fastapi.responses import HTMLResponse, PlainTextResponse
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, SkipValidation
 
 from webgemm.advice.defaults import default_setting
 from webgemm.gpus import BACKEND_FAMILIES, backend_family, identify_device
@@ -74,8 +74,10 @@ def name_devices(environment: Environment) -> list[Device]:
 
 
 @router.post("/api/plan")
-def plan_next_step(body: PlanRequest, request: Request) -> PlanReply:
+def plan_next_step(body: SkipValidation[PlanRequest], request: Request) -> PlanReply:
     """The next batch of programs to check or time, given the run so far."""
+    # FastAPI would validate a long history on the event loop, and hold up every other request.
+    body = PlanRequest.model_validate(body)
     store, catalogue = request.app.state.store, request.app.state.catalogue
     if store is None:
         return next_step(body, catalogue=catalogue)
