@@ -23,7 +23,7 @@ from webgemm.kernels.families.classic.clblast_line import (
 from webgemm.kernels.families.classic.glsl import GLSL_KERNELS
 from webgemm.kernels.own import OwnKernel, kernel_from, with_manifests
 from webgemm.kernels.standalone import FORMATS, export_kernel
-from webgemm.model import Operation
+from webgemm.model import PRECISIONS, Operation
 from webgemm.model.files import load_run, read_text
 from webgemm.plans.settings import operation_for
 
@@ -135,7 +135,9 @@ def shader(
             help="A kernel, FILE.toml, or the output of CLBlast's tuner; - reads standard input.",
         ),
     ] = None,
-    precision: Annotated[str | None, typer.Option(help="f32 (the default), f16 or f16acc.")] = None,
+    precision: Annotated[
+        str | None, typer.Option(help=f"One of: {', '.join(PRECISIONS)}; f32 by default.")
+    ] = None,
     assignments: Annotated[list[str] | None, typer.Option("--set", help="NAME=VALUE; repeatable.")] = None,
     preset: Annotated[str | None, typer.Option(help="Start from one of the kernel's presets.")] = None,
     run: Annotated[

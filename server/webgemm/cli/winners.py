@@ -10,6 +10,8 @@ from webgemm.model import Operation, Result, Run, Shape
 from webgemm.model.operation import read_precision
 from webgemm.plans.settings import typed_operation
 
+_OF_WEIGHTS = ("weights", "block", "zero_points")
+
 
 def _winners(run: Run, kernel: str | None) -> dict[Operation, Result]:
     run = run.model_copy(update={"results": [r for r in run.results if kernel in (None, r.kernel)]})
@@ -53,7 +55,8 @@ def winner_in(
         plain = "; --alpha 1 picks the plain one" * any(not op.variant for op in matching if shape)
         listed = ", ".join(map(str, matching or alike))
         raise InputError(f"{path} has several products that match: {listed}. Pick one with its flags{plain}")
-    # The same shape under other factors or transposes is the next best guide.
-    op = typed_operation(str(alike[0].shape), alike[0].precision, **variant)
+    # The same shape under other factors or transposes is the next best guide. Its weights stay unless typed.
+    weights = {} if "weights" in variant else {n: v for n, v in alike[0].variant.items() if n in _OF_WEIGHTS}
+    op = typed_operation(str(alike[0].shape), alike[0].precision, **{**weights, **variant})
     say(f"{path} did not measure {op}; this is its winner for {alike[0]}, rendered for that product.")
     return winners[alike[0]], op

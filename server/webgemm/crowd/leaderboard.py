@@ -79,6 +79,14 @@ def first_with_runs(
     return apis[0], precisions[0]
 
 
+def commonest_variant(store: Store, precision: Precision) -> Variant:
+    """For a precision that has no plain product."""
+    store.refresh(precision=precision)
+    query = sa.select(summaries.c.variant).filter_by(precision=precision).group_by(summaries.c.variant)
+    rows = store.rows(query.order_by(sa.func.count().desc(), summaries.c.variant).limit(1))
+    return Variant.model_validate_json(rows[0].variant) if rows else Variant()
+
+
 def common_shapes(store: Store, filters: Filters) -> list[Shape]:
     """The shapes that most devices were measured at, commonest on hardware first."""
     sizes = (summaries.c.m, summaries.c.n, summaries.c.k)

@@ -5,7 +5,7 @@ from fastapi import APIRouter, Request, Response
 from webgemm.crowd.insights import FEWEST_GPUS, GROUPINGS, LEAST_LOSS, TRAITS, insights
 from webgemm.crowd.insights_probes import TIMED_TIPS
 from webgemm.errors import choose
-from webgemm.model import PRECISIONS
+from webgemm.model import FLOAT_PRECISIONS, PRECISIONS
 from webgemm.web.crowd.dependencies import StoreDep
 from webgemm.web.templating import page
 
@@ -25,7 +25,7 @@ def insights_page(request: Request, store: StoreDep, by: str = "", precision: st
         by=by,
         precision=precision,
         groupings=GROUPINGS,
-        precisions={name: name for name in PRECISIONS},
+        precisions={name: name for name in (*FLOAT_PRECISIONS, precision)},
         traits=TRAITS,
         tips=TIMED_TIPS,
         least_loss=LEAST_LOSS,

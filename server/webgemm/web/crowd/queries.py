@@ -30,6 +30,10 @@ from webgemm.store.derive import APIS
 _WEBGL_FEATURES = ["render-f32", "render-f16"]
 _WEBGL_TEXTURE_SIZE = 2048
 _BUFFER_LIMITS = ("maxBufferSize", "maxStorageBufferBindingSize")
+_FEATURES_OF = {
+    "f16acc": ("shader-f16",),
+    "f32split": ("shader-f16", "subgroups", "chromium-experimental-subgroup-matrix"),
+}
 
 Texts = Annotated[list[Annotated[str, Field(max_length=8000)]], Field(max_length=200)]
 
@@ -123,8 +127,8 @@ class ShipQuery(OperationQuery):
     gpu: list[Text] = Field(default=[], max_length=MAX_GPUS, description="a slug, name or renderer string")
 
     def implied_features(self) -> list[str]:
-        """Whoever ships f16 sums must ask for the feature anyway."""
-        return ["shader-f16"] * (self.read_api() == "webgpu" and self.read_precision() == "f16acc")
+        """Whoever ships a precision must ask for its features anyway."""
+        return [*_FEATURES_OF.get(self.read_precision(), ())] if self.read_api() == "webgpu" else []
 
     def answer(self, store: Store) -> Shipment:
         asked = [text for text in self.gpu if text.strip()]

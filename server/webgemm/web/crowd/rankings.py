@@ -10,12 +10,14 @@ from webgemm.crowd.figures import read_backend, variant_text
 from webgemm.crowd.leaderboard import (
     Filters,
     Leaderboard,
+    commonest_variant,
     first_with_runs,
     leaderboard,
     on_the_common_product,
 )
 from webgemm.model import PRECISIONS, Shape, Variant
 from webgemm.model.environment import Name, Text
+from webgemm.model.operation import precisions_for
 from webgemm.store import Store
 from webgemm.store.derive import APIS
 from webgemm.web.crowd.dependencies import StoreDep, json_reply, no_such_gpu
@@ -57,8 +59,10 @@ class LeaderboardQuery(GpuQuery):
         apis = [self.read_api()] if "api" in self.model_fields_set else APIS
         precisions = [self.read_precision()] if "precision" in self.model_fields_set else PRECISIONS
         variant = Variant(**self.variant)
+        if not self.variant and precisions[0] not in precisions_for(variant):
+            variant = commonest_variant(store, precisions[0])
         api, precision = first_with_runs(store, apis, precisions, variant)
-        shape = self.shape or (COMMON if self.variant else default_shape)
+        shape = self.shape or (COMMON if variant.variant else default_shape)
         common = shape.strip().lower() == COMMON
         filters = Filters(
             api=api,
