@@ -88,3 +88,9 @@ def test_published_results_render_to_their_hashes(path):
             assert result.kernel_version == kernel.version
             program = kernel.render(kernel.defaults | result.params, result.operation)
             assert shader_hash(program) == result.shader_hash, (result.kernel, result.operation)
+
+
+@pytest.mark.parametrize("path", RUN_FILES, ids=lambda path: f"{path.parent.name}/{path.name}")
+def test_a_result_as_a_dict_is_flat(path):
+    for result, written in zip(load_run(path).results, json.loads(path.read_text())["results"], strict=True):
+        assert written.items() <= dict(result).items()

@@ -2,7 +2,7 @@
 
 import math
 import statistics
-from collections.abc import Mapping
+from collections.abc import Generator, Mapping
 from functools import lru_cache
 from typing import Annotated, Any, Literal, Self
 
@@ -147,6 +147,11 @@ class Result(Open):
         if name in OPERATION_FIELDS:
             name, value = "operation", self.operation.but(**{name: value})
         super().__setattr__(name, value)
+
+    def __iter__(self) -> Generator[tuple[str, Any], None, None]:
+        """So that `dict(result)` is flat, like its JSON."""
+        yield from self.operation
+        yield from ((name, value) for name, value in super().__iter__() if value is not self.operation)
 
     def __dir__(self) -> list[str]:
         return [*super().__dir__(), *_OF_THE_OPERATION]
