@@ -3,7 +3,8 @@
  *
  * @import { Environment, Probe, Result, Run } from "./types.js"
  *
- * @typedef {{ type: "start", id: string, created: string, settings: Record<string, any>, environment: Environment }} Start
+ * @typedef {{ type: "start", id: string, created: string, settings: Record<string, any>, environment: Environment,
+ *   labels?: Record<string, string> }} Start
  * @typedef {Start
  *   | { type: "session", session: Record<string, any> }
  *   | { type: "begin", result?: Result, probe?: Probe }
@@ -39,9 +40,9 @@ export function applyEntry(run, entry) {
 
 /** The run file that a journal amounts to. @param {Entry[]} entries of which the first is its start */
 export function runOf(entries) {
-  const { id, created, settings, environment } = /** @type {Start} */ (entries[0]);
+  const { id, created, settings, environment, labels } = /** @type {Start} */ (entries[0]);
   /** @type {Run} */
   const run = { format: 1, id, plan: settings.plan, created, settings, environment, results: [], probes: [] };
   for (const entry of entries) applyEntry(run, entry);
-  return run;
+  return Object.assign(run, labels && { labels });
 }

@@ -6,6 +6,7 @@ import { Bench } from "./bench.js";
 import { applyEntry, newRunId, runOf } from "./journal.js";
 import { nextStep } from "./planner.js";
 import { runStep } from "./steps.js";
+import { browserVersion } from "./version.js";
 
 const CULPRIT = "the browser stopped while this was running";
 
@@ -124,20 +125,20 @@ export const untilStopped = (work, signal) =>
  * Runs the plan that `settings` names, or carries on with the one in the journal if it holds any.
  * Rejects with the signal's reason when stopped; `onRun` has by then been given every finished result.
  * @param {Record<string, any>} settings as `webgemm.plans.settings.RunSettings`
- * @param {{ journal: Journal, signal: AbortSignal, id?: string } & Watcher} options
+ * @param {{ journal: Journal, signal: AbortSignal, id?: string, labels?: Record<string, string> } & Watcher} options
  * @returns {Promise<Run>}
  */
-export async function runPlan(settings, { journal, signal, id = newRunId(), ...watcher }) {
+export async function runPlan(settings, { journal, signal, id = newRunId(), labels, ...watcher }) {
   const attention = new PageAttention((paused) => watcher.onPause?.(paused));
   const bench = new Bench({ attention, signal });
   const work = async () => {
-    const environment = await bench.environment();
+    const environment = { ...(await bench.environment()), browser_version: await browserVersion() };
     const earlier = journal.entries.find((entry) => entry.type === "start");
     if (earlier && devicesOf(earlier.environment) !== devicesOf(environment)) {
       throw new Error("This run began on another GPU than the browser now offers, so it cannot go on.");
     }
     const created = new Date().toISOString().replace(/\.\d+/, "");
-    const start = earlier ?? { type: "start", id, created, settings, environment };
+    const start = earlier ?? { type: "start", id, created, settings, environment, labels };
     const recorder = new RunRecorder(start, journal, watcher, attention);
     await (earlier ? recorder.replay() : recorder.save(start));
 

@@ -101,16 +101,21 @@ def export(
 
 
 def report(
-    run: RunFile,
+    run: Annotated[list[Path], typer.Argument(help="A run file, or several for their history.")],
     out: Annotated[
-        Path | None, typer.Option(help="The file to write.", show_default="RUN, ending .html")
+        Path | None, typer.Option(help="The file to write.", show_default="RUN, ending .html, or history.html")
     ] = None,
 ) -> None:
     """Write one HTML file, with charts, that opens offline."""
+    from webgemm.reports.history.view import history_report
     from webgemm.reports.run.drawing import offline_report
 
-    text = offline_report(load_run(run))
-    out = _not_over(run, out or run.with_suffix(".html"))
+    files = list({path.resolve(): path for path in run}.values())
+    runs = list(map(load_run, files))
+    text = history_report(runs) if runs[1:] else offline_report(runs[0])
+    out = out or (files[0].with_name("history.html") if runs[1:] else files[0].with_suffix(".html"))
+    for file in files:
+        _not_over(file, out)
     write_whole(out, text)
     typer.echo(f"Wrote {out}")
 

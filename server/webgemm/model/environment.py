@@ -76,6 +76,7 @@ class Environment(Open):
     webgpu: WebGpu | None = None
     missing: dict[Name, Text] = Field(default={}, max_length=10, description="why an API is absent")
     browser: Text | None = Field(default=None, description="name and major version, never the user agent")
+    browser_version: Note[StrictStr] = Field(default=None, description="in full, such as 141.0.7390.37")
     flags: list[Text] = Field(default=[], max_length=100, description="the flags a sweep gave the browser")
 
     def device(self, api: str) -> WebGpu | WebGl | None:

@@ -70,6 +70,7 @@ class Run(Open):
     shard: Note[StrictStr] = Field(default=None, description="I/N")
     merged_from: Note[list[StrictStr]] = Field(default=None, description="the ids of the shards")
     unfinished: Note[StrictBool] = None
+    labels: Note[dict[str, StrictStr]] = Field(default=None, description="a user's own words for it")
     manifests: Note[dict[str, list[StrictStr]]] = Field(
         default=None, description="where each user's kernel may be found; never uploaded"
     )

@@ -6,6 +6,18 @@ from webgemm.model import Environment
 API_NAMES = {"webgpu": "WebGPU", "webgl2": "WebGL2"}
 
 
+def browser_name(environment: Environment) -> str:
+    """With its full version, where the run has it."""
+    name, version = environment.browser or "", environment.browser_version
+    return f"{name.rstrip('0123456789. ')} {version}".strip() if version else name
+
+
+def browsers_differ(first: Environment, second: Environment) -> bool:
+    """A run with no full version is judged by the major one."""
+    versions = {first.browser_version, second.browser_version} - {None}
+    return first.browser != second.browser or len(versions) > 1
+
+
 def device_name(environment: Environment, api: str) -> str:
     identity = identify_device(environment, api)
     return f"{identity.name} on {identity.backend}" if identity.backend else identity.name

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from webgemm.model import Operation, Result, Variant
 from webgemm.model.result import NATIVE
 from webgemm.peers.rivals import RIVALS_BY_NAME
-from webgemm.reports.devices import API_NAMES
+from webgemm.reports.devices import API_NAMES, browser_name
 
 _FEWEST_DIGITS = 2
 _MOST_DIGITS = 4
@@ -118,6 +118,6 @@ FILTERS: Mapping[str, Callable[..., object]] = {
     write.__name__: write
     for write in (
         *(figure, speed, ratio, error_text, counted),
-        *(assignments, api_name, kernel_name, times, brief, operation_name),
+        *(assignments, api_name, browser_name, kernel_name, times, brief, operation_name),
     )
 }

@@ -52,6 +52,11 @@ def scrub(run: Run) -> None:
     run.manifests = None
     (run.model_extra or {}).pop("manifests", None)
     run.environment = Environment.model_validate(_scrubbed(run.environment.model_dump(), _without_versions))
+    # Safari's version is its operating system's.
+    if (run.environment.browser or "").startswith("Safari"):
+        run.environment.browser_version = None
+    # A label named `shader` is no shader unless it reads as one.
+    named = {k: v for k, v in (run.labels or {}).items() if k in _SHADER_FIELDS and not _is_unwanted("", v)}
     for model in (run, *run.results, *run.probes):
         for name in notes_of(type(model)) & model.model_fields_set:
             if isinstance(note := getattr(model, name), str | list | dict):
@@ -60,3 +65,5 @@ def scrub(run: Run) -> None:
             kept = _scrubbed(extras, _without_agents)
             extras.clear()
             extras.update(kept)
+    if named:
+        run.labels = (run.labels or {}) | {key: _without_agents(value) for key, value in named.items()}

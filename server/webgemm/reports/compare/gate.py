@@ -11,11 +11,11 @@ from webgemm.errors import ExitStatus, InputError
 from webgemm.model import Result, Run
 from webgemm.reports.compare.pairing import Pair, pair_up
 from webgemm.reports.compare.ranks import holm, least_p, p_larger
-from webgemm.reports.devices import device_differences
+from webgemm.reports.devices import browser_name, browsers_differ, device_differences
 from webgemm.reports.run.repeats import browser_medians
 from webgemm.reports.run.summary import numbered_names
 from webgemm.reports.tables import Table
-from webgemm.reports.wording import speed
+from webgemm.reports.wording import assignments, speed
 
 Verdict = Literal["faster", "slower", "same", "unclear", "wrong", "missing", "new"]
 
@@ -144,11 +144,13 @@ def _notes(base: Run, new: Run, findings: Sequence[Finding], tested: Sequence[_T
     if new.plan != "retime" and any(f.note == "other settings" or f.verdict == "missing" for f in findings):
         notes.append("Searches differ from run to run. `sweep --like BASE` times exactly BASE's kernels.")
     for name, run in (("base", base), ("new", new)):
+        if run.labels:
+            notes.append(f"The {name} run is labelled {assignments(run.labels)}.")
         if run.unfinished:
             notes.append(f"Warning: the {name} run was stopped before its end.")
     before, after = base.environment, new.environment
-    if before.browser != after.browser:
-        notes.append(f"The browsers differ: {before.browser} and {after.browser}.")
+    if browsers_differ(before, after):
+        notes.append(f"The browsers differ: {browser_name(before)} and {browser_name(after)}.")
     if changed := sorted(set(before.flags) ^ set(after.flags)):
         notes.append(f"The browser flags differ in {' '.join(changed)}.")
     if not all(finding.subject.ours for finding in findings):

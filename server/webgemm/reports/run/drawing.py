@@ -145,13 +145,14 @@ class Drawing:
         )
 
 
+def inlined_assets(further: Sequence[str]) -> dict[str, Markup]:
+    return {asset: Markup((STATIC / asset).read_text(encoding="utf-8")) for asset in (*_SITE_STYLES, *further)}
+
+
 def offline_report(run: Run) -> str:
     """One HTML file, which needs no network."""
     view = RunView(run)
-    inlined = {
-        asset: Markup((STATIC / asset).read_text(encoding="utf-8")) for asset in (*_SITE_STYLES, *assets())
-    }
     devices = device_lines(run.environment)
     return Drawing(view, "offline").render(
-        "offline", assets=inlined, devices=devices, tables=detail_tables(view)
+        "offline", assets=inlined_assets(assets()), devices=devices, tables=detail_tables(view)
     )

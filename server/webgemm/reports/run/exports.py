@@ -64,12 +64,15 @@ def _csv(run: Run) -> str:
     columns = (*_CSV_FIELDS, *(*FORMAT_2_FIELDS, "weight_copies") * (run.format > 1))
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\r\n")
-    writer.writerow(["run_id", "gpu", *columns, "samples_ms", *(f"param_{name}" for name in params)])
+    labels = run.labels or {}
+    named = [*(f"param_{name}" for name in params), *(f"label_{key}" for key in labels)]
+    writer.writerow(["run_id", "gpu", *columns, "samples_ms", *named])
     for result in run.results:
         device = devices.get(result.api) or result.device or ""
         fields = [getattr(result, name) for name in columns]
         samples = " ".join(map(str, result.samples_ms))
-        writer.writerow(map(cell, [str(run.id), device, *fields, samples, *map(result.params.get, params)]))
+        values = [*map(result.params.get, params), *labels.values()]
+        writer.writerow(map(cell, [str(run.id), device, *fields, samples, *values]))
     return text.getvalue()
 
 
@@ -83,6 +86,7 @@ def _github_action_benchmark(run: Run) -> str:
     def entry(name: str, result: Result) -> dict[str, Any]:
         rate, low, high = result.gflops or 0, result.gflops_low or 0, result.gflops_high or 0
         details = [assignments(result.params), f"{len(result.samples_ms)} samples, timer {result.timer}"]
+        details.append(assignments(run.labels or {}))
         return {
             "name": name,
             "unit": "GFLOPS",
@@ -132,6 +136,7 @@ def _google_benchmark(run: Run) -> str:
         "library_build_type": "release",
         "json_schema_version": 1,
         "gpu": "; ".join(device_lines(run.environment)),
+        **{f"label_{key}": value for key, value in (run.labels or {}).items()},
     }
     rows = [
         row for i, (name, result) in enumerate(series(run).items()) for row in _google_rows(i, name, result)
@@ -163,7 +168,8 @@ def _t4(run: Run) -> str:
         }
 
     results = list(map(entry, run.results))
-    return _json({"schema_version": "1.0.0", "metadata": {"timeunit": "milliseconds"}, "results": results})
+    metadata = {"timeunit": "milliseconds", **({"labels": run.labels} if run.labels else {})}
+    return _json({"schema_version": "1.0.0", "metadata": metadata, "results": results})
 
 
 FORMATS: dict[str, Callable[[Run], str]] = {

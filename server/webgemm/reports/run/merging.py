@@ -43,6 +43,10 @@ def merge_runs(runs: Sequence[Run], *, force: bool = False) -> Run:
         "results": [result for run in unique for result in run.results],
         "probes": [probe for run in unique for probe in run.probes],
     }
+    if labelled := [run.labels for run in unique if run.labels]:
+        # A label on which the shards disagree is true of no whole.
+        pairs = [pair for labels in labelled for pair in labels.items()]
+        merged["labels"] = {k: v for k, v in pairs if all(other.get(k, v) == v for other in labelled)} or None
     if isinstance(merged.get("settings"), dict):
         merged["settings"].pop("entries", None)
     # An API that only a later run had must still be described.

@@ -53,6 +53,7 @@ def _headline(view: RunView) -> Table:
         *headline.details,
         *(f"{fact.name}: {fact.value} ({fact.remark})" for fact in headline.facts),
         *(f"{notice.lead} {notice.text}" for notice in view.notices),
+        *([f"Labels: {assignments(view.run.labels)}"] if view.run.labels else []),
     ]
     return Table(f"{headline.title}: {headline.figure} {headline.unit}".strip(), notes=notes)
 
