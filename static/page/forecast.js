@@ -1,7 +1,7 @@
 /** Asks the server how long a run would take on this device, and whether anything could run. */
 /** @import { Environment } from "../engine/types.js" */
 import { ask } from "./api.js";
-import { form, readFields } from "./form.js";
+import { chosenSettings, form } from "./form.js";
 import { retryAfter } from "./retry.js";
 
 /** @typedef {{ seconds: number, promise: string, refusal: string | null }} Forecast */
@@ -26,7 +26,7 @@ export function keepPromise(environment) {
   async function update() {
     if (document.body.dataset.state === "running") return void retryAfter(null, form, update);
     const turn = ++asked;
-    const text = await forecast(readFields(form), environment).then(
+    const text = await forecast(chosenSettings(), environment).then(
       ({ promise, refusal }) => (refusal ? "" : promise),
       (thrown) => void retryAfter(thrown, form, update),
     );

@@ -52,6 +52,12 @@ export function readFields(/** @type {HTMLElement} */ container) {
   return values;
 }
 
+/** On a study's page, its settings and the labels of its runs. @type {{ settings: Record<string, any>, labels: Record<string, string> } | null} */
+export const study = JSON.parse(document.getElementById("study")?.dataset.orders ?? "null");
+
+/** What Start would run. */
+export const chosenSettings = () => study?.settings ?? readFields(form);
+
 /** @param {URLSearchParams} query @returns {boolean} whether it had anything for the form */
 export function fillForm(query) {
   fillFields(form, query);

@@ -8,7 +8,7 @@ import { consent, rememberChoice, untick } from "./consent.js";
 import { showDevice } from "./device.js";
 import { announce, byId, control, el, fill, ignoreDoubleClicks, notice } from "./dom.js";
 import { forecast, keepPromise } from "./forecast.js";
-import { fillForm, form, readFields } from "./form.js";
+import { chosenSettings, fillForm, form, study } from "./form.js";
 import { sentence } from "./format.js";
 import { listRuns } from "./history.js";
 import { KeptRun } from "./kept.js";
@@ -116,6 +116,7 @@ async function measure(kept, settings, live, signal) {
   const follow = (journal) =>
     runPlan(settings, {
       id: kept.id,
+      labels: settings === study?.settings ? study.labels : undefined,
       signal,
       journal,
       onRun,
@@ -221,7 +222,7 @@ function connectControls() {
   ignoreDoubleClicks();
   form.addEventListener("submit", (event) => {
     event.preventDefault();
-    run(readFields(form));
+    run(chosenSettings());
   });
   byId("stop").addEventListener("click", () => stopper.abort());
   byId("carry-on").addEventListener("click", () => carryOn(shownRun()?.id ?? ""));
@@ -232,7 +233,7 @@ function connectControls() {
 }
 
 function autorun() {
-  if (LOOPBACK.test(location.hostname)) run(readFields(form));
+  if (LOOPBACK.test(location.hostname)) run(chosenSettings());
   else
     fill(
       byId("run-notes"),

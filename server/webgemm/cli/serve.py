@@ -3,10 +3,12 @@
 import sys
 from pathlib import Path
 from typing import Annotated
+from urllib.parse import quote
 
 import typer
 
 from webgemm.cli.importing import DatabaseOption, open_store
+from webgemm.cli.terminal import say
 from webgemm.errors import InputError
 
 _EVERY_INTERFACE = ("0.0.0.0", "::")
@@ -37,8 +39,12 @@ def serve(
     kernel: Annotated[
         list[Path] | None, typer.Option(help="Offer your own kernel too, as FILE.toml; repeatable.")
     ] = None,
+    study: Annotated[
+        list[Path] | None, typer.Option(help="Offer a sweep file to visitors, at /studies/NAME; repeatable.")
+    ] = None,
 ) -> None:
     """Serve the benchmark page, the leaderboard and the API."""
+    from webgemm.headless.studies import read_studies
     from webgemm.kernels.own import with_manifests
     from webgemm.store import DEFAULT_URL
     from webgemm.web.hosting.certificates import ensure_certificate, lan_addresses
@@ -48,6 +54,8 @@ def serve(
     proxies = read_proxies(proxy or [])
     catalogue, names = with_manifests(manifests := [str(path) for path in kernel or []])
     own = [name for name in names if catalogue.find(name).own]
+    studies, theirs = read_studies(study or [], say)
+    with_manifests(theirs, catalogue)  # Refuses two kernels of one name.
     port = claim_port(host, port)
     # Migrating here reports a bad database plainly, and does the work once for all workers.
     with open_store(db) as store:
@@ -60,6 +68,9 @@ def serve(
     typer.echo(f"webgemm is at {url} (Ctrl+C stops it)")
     for name in own:
         typer.echo(f"{name} is at {url}?kernel={name}")
+    for each in studies:
+        link = f"{url}studies/{quote(each.name)}"
+        typer.echo(f"Study {each.name} is at {link} and its results at {link}/results")
     if others:
         typer.echo(f"It is also at {', '.join(others)}")
     if certificate:
@@ -68,7 +79,7 @@ def serve(
         typer.echo(f"Its SHA-256 fingerprint is {certificate.fingerprint}")
     elif host in _EVERY_INTERFACE:
         typer.echo("Other machines get no WebGPU over plain http; add --tls, or put an HTTPS proxy in front.")
-    run_server(db or DEFAULT_URL, host, port, workers, proxies, certificate, manifests)
+    run_server(db or DEFAULT_URL, host, port, workers, proxies, certificate, manifests + theirs, studies)
 
 
 def register(app: typer.Typer) -> None:

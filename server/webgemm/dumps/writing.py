@@ -104,12 +104,12 @@ def _csv_rows(run: dict[str, Any]) -> Iterator[list[object]]:
         yield [*start, position, *device, *texts, *values, *rest]
 
 
-def _csv_text(rows: Iterable[Iterable[object]]) -> bytes:
+def csv_text(rows: Iterable[Iterable[object]]) -> bytes:
     text = io.StringIO()
     csv.writer(text).writerows(rows)
     return text.getvalue().encode()
 
 
 def csv_dump(documents: Iterable[bytes]) -> Iterator[bytes]:
-    yield _csv_text([COLUMNS])
-    yield from _in_chunks(_csv_text(_csv_rows(from_json(document))) for document in documents)
+    yield csv_text([COLUMNS])
+    yield from _in_chunks(csv_text(_csv_rows(from_json(document))) for document in documents)

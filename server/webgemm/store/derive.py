@@ -13,6 +13,7 @@ from webgemm.kernels import catalogue_version, kernels
 from webgemm.model import METHOD_VERSION, Operation, Precision, Result, Run
 from webgemm.store import schema
 from webgemm.store.settings import setting_key
+from webgemm.store.studied import kept_apart, study_of, study_trials
 
 RULES_VERSION = 4
 """Raised when identities or the rules here change, so that stored runs are derived again."""
@@ -26,6 +27,9 @@ _CEILING_GFLOPS = 300_000
 _SMALL_CEILING_GFLOPS = 30_000
 _SMALL_VENDORS = ("qualcomm", "arm", "imagination", "samsung", "broadcom")
 _HALF_PRECISION_GAIN = 10
+
+# That of any file, and short enough for PostgreSQL's index.
+_LONGEST_STUDY_NAME = 255
 
 _PLANS_OF_FIXED_SETTINGS = ("ladder", "sizes", "retime")
 
@@ -173,13 +177,22 @@ def _entries_and_faults(run: Run, api: str, identity: Identity) -> tuple[list[Ro
     return entries[:MAX_CELLS_A_RUN], wrong
 
 
+def _study_row(run: Run, api: str, identity: Identity) -> Row:
+    believed = (r for r in run.results if r.api == api and not (r.gflops and _objection(r, identity)))
+    study = _plain(study_of(run) or "")[:_LONGEST_STUDY_NAME]
+    return {"api": api, "study": study, "apart": kept_apart(run), "trials": study_trials(believed)}
+
+
 def derive(run: Run) -> dict[sa.Table, list[Row]]:
     """The rows for each derived table, less their `run` column."""
     rows: dict[sa.Table, list[Row]] = {table: [] for table in schema.DERIVED_FROM_A_RUN}
-    for api in APIS:
-        if run.environment.device(api) is None:
-            continue
-        identity = identify_device(run.environment, api)
+    identities = {api: identify_device(run.environment, api) for api in APIS if run.environment.device(api)}
+    if study_of(run):
+        each = (identities or {APIS[0]: Identity()}).items()
+        rows[schema.studied] = [_study_row(run, api, gpu) | device_row(gpu) for api, gpu in each]
+    if kept_apart(run):
+        return rows
+    for api, identity in identities.items():
         entries, wrong = _entries_and_faults(run, api, identity)
         rows[schema.devices].append({"api": api, "plan": _plain(run.plan), **device_row(identity)})
         rows[schema.entries] += entries

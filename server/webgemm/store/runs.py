@@ -21,7 +21,7 @@ from webgemm.errors import InputError, quoted
 from webgemm.model import Run
 from webgemm.store.database import DEFAULT_URL, UNAVAILABLE, Database
 from webgemm.store.derive import Row, derivation, derive
-from webgemm.store.schema import DERIVED_FROM_A_RUN, devices, entries, runs, stale, state, summaries
+from webgemm.store.schema import DERIVED_FROM_A_RUN, devices, entries, runs, stale, state, studied, summaries
 from webgemm.store.scrub import scrub
 from webgemm.store.summaries import summarise
 
@@ -188,9 +188,10 @@ class Store:
         return Run.model_validate_json(document) if document else None
 
     def documents(self) -> Iterator[bytes]:
-        """Every visible run's JSON, oldest first. No connection is held while a slow reader waits."""
+        """The JSON of each run in the dump, oldest first. No connection is held while a slow reader waits."""
+        apart = sa.exists().where(studied.c.run == runs.c.seq, studied.c.apart)
         last = 0
-        while page := self.rows(self._page_after(last)):
+        while page := self.rows(self._page_after(last).where(~apart)):
             yield from (zlib.decompress(row.document) for row in page)
             last = page[-1].seq
 

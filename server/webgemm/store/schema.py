@@ -101,6 +101,18 @@ probes = sa.Table(
 )
 """Probes that have a value; `params` is JSON with sorted keys. Joins `devices` on run and API."""
 
+studied = sa.Table(
+    "studied",
+    metadata,
+    _column("run", sa.BigInteger, primary_key=True),
+    _column("api", sa.Text, primary_key=True),
+    _column("study", sa.Text, index=True),
+    _column("apart", sa.Boolean),
+    *_device_columns(),
+    _column("trials", sa.JSON),
+)
+"""What each API of a run found for its study. A run that is kept `apart` has no other derived row."""
+
 stale = sa.Table(
     "stale",
     metadata,
@@ -133,4 +145,4 @@ summaries = sa.Table(
 )
 """One row a cell. `headline` marks the operation that stands for its device in that precision."""
 
-DERIVED_FROM_A_RUN = (devices, entries, faults, probes)
+DERIVED_FROM_A_RUN = (devices, entries, faults, probes, studied)

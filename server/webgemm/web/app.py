@@ -12,6 +12,7 @@ from starlette.concurrency import run_in_threadpool
 
 from webgemm import __version__
 from webgemm.kernels import Catalogue
+from webgemm.plans.study import Study
 from webgemm.store import DEFAULT_URL, Store
 from webgemm.store.database import cause_of
 from webgemm.web.hosting.guard import add_hosting
@@ -46,12 +47,17 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
 
 
 def create_app(
-    db: str = DEFAULT_URL, *, proxies: Sequence[Network] = (), catalogue: Catalogue | None = None
+    db: str = DEFAULT_URL,
+    *,
+    proxies: Sequence[Network] = (),
+    catalogue: Catalogue | None = None,
+    studies: Sequence[Study] = (),
 ) -> FastAPI:
     """`db` is an SQLAlchemy URL; `proxies` are the networks whose X-Forwarded-For is believed."""
     # FastAPI's own documentation pages load their scripts from a CDN.
     app = FastAPI(title="webgemm", version=__version__, docs_url=None, redoc_url=None, lifespan=_lifespan)
     app.state.upload_slots = asyncio.Semaphore(_UPLOADS_AT_ONCE)
+    app.state.studies = {study.name: study for study in studies}
     store = Store(db)
     store.database.patience_s = _WRITE_SECONDS
     add_routes(app, store, catalogue)

@@ -122,7 +122,7 @@ def kernel_trial(ctx: Context, candidate: Candidate, op: Operation) -> Trial:
         kernel=candidate.kernel,
         api=kernel.api if kernel else "webgpu",
         params=dict(candidate.params),
-        kernel_version=kernel.version if kernel else 0,
+        kernel_version=(kernel.fingerprint or kernel.version) if kernel else 0,
         status="ok" if program else "unsupported",
         reason=reason,
         shader_hash=program and shader_hash(program),

@@ -18,6 +18,7 @@ from webgemm.reports.run.view import RunView
 from webgemm.reports.wording import brief, kernel_name
 from webgemm.store import Store
 from webgemm.store.derive import APIS, judge
+from webgemm.store.studied import kept_apart, study_of
 from webgemm.web.crowd.dependencies import StoreDep, no_such_run
 from webgemm.web.templating import page
 
@@ -50,6 +51,8 @@ def run_page(request: Request, store: StoreDep, run_id: str) -> Response:
         run=run,
         drawing=Drawing(RunView(run), "stored", lambda r: judge(r, devices.get(r.api, Identity())).objection),
         devices=devices,
+        study=request.app.state.studies.get(study_of(run)),
+        apart=kept_apart(run),
         standings=standings(store, run.id),
         statuses=Counter(result.status for result in run.results),
     )

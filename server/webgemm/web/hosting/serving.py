@@ -1,10 +1,12 @@
 """Runs the site under uvicorn."""
 
+import base64
 import errno
 import gc
 import json
 import os
 import socket
+import zlib
 from collections.abc import Sequence
 from ipaddress import ip_network
 
@@ -13,6 +15,7 @@ from fastapi import FastAPI
 
 from webgemm.errors import InputError, quoted
 from webgemm.kernels.own import with_manifests
+from webgemm.plans.study import Study
 from webgemm.web.app import create_app
 from webgemm.web.hosting.certificates import Certificate
 from webgemm.web.hosting.rates import Network
@@ -47,9 +50,10 @@ def claim_port(host: str, port: int) -> int:
 
 def worker_app() -> FastAPI:
     """Each worker is a new process, which learns its settings from the environment."""
-    settings = json.loads(os.environ[_WORKER_SETTINGS])
+    settings = json.loads(zlib.decompress(base64.b64decode(os.environ[_WORKER_SETTINGS])))
     catalogue, _ = with_manifests(settings["manifests"])
-    app = create_app(settings["db"], proxies=read_proxies(settings["proxies"]), catalogue=catalogue)
+    studies = list(map(Study.model_validate, settings["studies"]))
+    app = create_app(settings["db"], proxies=read_proxies(settings["proxies"]), catalogue=catalogue, studies=studies)
     gc.freeze()  # uploads set off full collections often, and none need walk what start-up loaded
     return app
 
@@ -62,10 +66,16 @@ def run_server(
     proxies: Sequence[Network],
     certificate: Certificate | None,
     manifests: Sequence[str] = (),
+    studies: Sequence[Study] = (),
 ) -> None:
-    os.environ[_WORKER_SETTINGS] = json.dumps(
-        {"db": db, "proxies": [str(proxy) for proxy in proxies], "manifests": list(manifests)}
-    )
+    settings = {
+        "db": db,
+        "proxies": [str(proxy) for proxy in proxies],
+        "manifests": list(manifests),
+        "studies": [study.model_dump(mode="json") for study in studies],
+    }
+    # A study's grid, written out, can be longer than a variable may be.
+    os.environ[_WORKER_SETTINGS] = base64.b64encode(zlib.compress(json.dumps(settings).encode())).decode()
     uvicorn.run(
         f"{__name__}:worker_app",
         factory=True,

@@ -6,6 +6,7 @@ from pydantic import BaseModel
 from webgemm.model import Environment
 from webgemm.plans.forecast import opening_context, refusal, seconds
 from webgemm.plans.settings import RunSettings
+from webgemm.plans.stages.trials import Context
 from webgemm.reports.wording import counted
 
 router = APIRouter(include_in_schema=False)
@@ -30,9 +31,12 @@ def roughly(duration_s: float) -> str:
     return counted(max(1, step * round(duration_s / size / step)), unit)
 
 
+def promise(ctx: Context, duration_s: float) -> str:
+    return f"It takes about {roughly(duration_s)}{', and the rivals’ time besides' * ctx.settings.peers}."
+
+
 @router.post("/api/forecast")
 def forecast(intent: Intent, request: Request) -> Forecast:
     ctx = opening_context(intent.settings, intent.environment, request.app.state.catalogue)
     duration_s = seconds(ctx)
-    promise = f"It takes about {roughly(duration_s)}{', and the rivals’ time besides' * ctx.settings.peers}."
-    return Forecast(seconds=duration_s, promise=promise, refusal=refusal(ctx))
+    return Forecast(seconds=duration_s, promise=promise(ctx, duration_s), refusal=refusal(ctx))

@@ -42,17 +42,19 @@ class Device(BaseModel):
     masked: bool
 
 
+def benchmark_context(request: Request) -> dict[str, Any]:
+    return {
+        "plans": [plan for plan in plans().values() if not plan.needs_entries],
+        "kernels": request.app.state.catalogue,
+        "precisions": PRECISIONS,
+        "rivals": [peer for peer in list_peers() if peer.installed],
+        "variant": Variant.model_json_schema()["properties"],
+    }
+
+
 @router.get("/", response_class=HTMLResponse, include_in_schema=False)
 def benchmark_page(request: Request) -> HTMLResponse:
-    return page(
-        request,
-        "benchmark.html",
-        plans=[plan for plan in plans().values() if not plan.needs_entries],
-        kernels=request.app.state.catalogue,
-        precisions=PRECISIONS,
-        rivals=[peer for peer in list_peers() if peer.installed],
-        variant=Variant.model_json_schema()["properties"],
-    )
+    return page(request, "benchmark.html", **benchmark_context(request))
 
 
 @router.post("/api/devices")

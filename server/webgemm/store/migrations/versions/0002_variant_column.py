@@ -1,4 +1,4 @@
-"""One column for all of an operation but its shape and precision, and one for outdated figures."""
+"""One column for all of an operation but its shape and precision, one for outdated figures, and studies."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -17,3 +17,13 @@ def upgrade() -> None:
                 columns.drop_column(name)
             columns.add_column(sa.Column("variant", sa.Text, nullable=False))
             columns.add_column(sa.Column("outdated", sa.Boolean, nullable=False))
+    texts = ("gpu", "vendor", "model", "architecture", "backend")
+    op.create_table(
+        "studied",
+        sa.Column("run", sa.BigInteger, primary_key=True),
+        sa.Column("api", sa.Text, primary_key=True),
+        sa.Column("study", sa.Text, nullable=False, index=True),
+        *(sa.Column(name, sa.Boolean, nullable=False) for name in ("apart", "software")),
+        *(sa.Column(name, sa.Text, nullable=False) for name in texts),
+        sa.Column("trials", sa.JSON, nullable=False),
+    )

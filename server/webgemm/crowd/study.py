@@ -1,0 +1,177 @@
+"""A study's results: each GPU against each setting, and the setting that suits them all."""
+
+import statistics
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import sqlalchemy as sa
+
+from webgemm.gpus import BACKEND_FAMILIES
+from webgemm.kernels import Catalogue, Kernel
+from webgemm.model import Operation, Params
+from webgemm.plans.study import Study
+from webgemm.store import Store
+from webgemm.store.derive import identity_of
+from webgemm.store.schema import studied
+
+Trial = dict[str, Any]
+Key = tuple[str, tuple[tuple[str, Any], ...]]
+"""A kernel's name, and its parameters in their declared order."""
+
+
+@dataclass(frozen=True)
+class Gpu:
+    name: str
+    software: bool
+    runs: int
+
+
+@dataclass
+class Cell:
+    """One setting on one GPU and one product."""
+
+    gpu: str
+    status: str
+    runs: int
+    wrong_runs: int
+    reason: str
+    gflops: float | None
+    """The median of its runs; none if any gave a wrong answer."""
+    final: bool
+    share: float | None = None
+    """Of the fastest setting there."""
+
+
+@dataclass(frozen=True)
+class Setting:
+    kernel: str
+    params: Params
+    cells: list[Cell]
+    measured: int
+    """How many of the cells have a figure."""
+    mean_share: float | None
+    worst_share: float | None
+    wrong: bool
+    """It gave a wrong answer somewhere in the study."""
+
+
+@dataclass(frozen=True)
+class Product:
+    operation: Operation
+    settings: list[Setting]
+    """The best first."""
+
+
+@dataclass(frozen=True)
+class Findings:
+    name: str
+    runs: int
+    outdated_runs: int
+    gpus: list[Gpu]
+    cells: int
+    """The pairs of GPU and product on which anything has a figure."""
+    best: Setting | None
+    best_by_kernel: list[Setting]
+    products: list[Product]
+
+
+@lru_cache(maxsize=1024)
+def _operation(**fields: Any) -> Operation:
+    return Operation(**fields)
+
+
+def _gpu_name(row: Any) -> str:
+    backend = BACKEND_FAMILIES.get(row.backend)
+    return identity_of(row).name + (f" on {backend}" if backend else "")
+
+
+def _is_current(trial: Trial, kernel: Kernel | None) -> bool:
+    return kernel is None or str(trial["kernel_version"]) in (str(kernel.version), kernel.fingerprint)
+
+
+def _cell(gpu: str, trials: Sequence[Trial]) -> Cell:
+    wrong = [trial for trial in trials if trial["status"] == "wrong"]
+    right = [trial for trial in trials if trial["status"] == "ok" and not wrong]
+    rates = [trial["gflops"] for trial in right if trial["gflops"]]
+    told = (wrong or right or trials)[-1]
+    gflops = statistics.median(rates) if rates else None
+    final = bool(right) and all(trial["final"] for trial in right)
+    return Cell(gpu, told["status"], len(trials), len(wrong), told["reason"], gflops, final)
+
+
+def _ranked(cells: dict[Key, list[Cell]], wrong: set[Key]) -> list[Setting]:
+    """Right everywhere comes first, then running on the most GPUs, then speed."""
+    settings = []
+    for key, its in cells.items():
+        shares = [cell.share for cell in its if cell.share]
+        mean = statistics.geometric_mean(shares) if shares else None
+        worst = min(shares, default=None)
+        settings.append(Setting(key[0], dict(key[1]), its, len(shares), mean, worst, key in wrong))
+    return sorted(settings, key=lambda each: (each.wrong, -each.measured, -(each.mean_share or 0)))
+
+
+def _with_shares(cells: Iterable[Cell]) -> int:
+    """Fills them in for one product, and returns the number of GPUs that have a figure."""
+    timed = defaultdict(list)
+    for cell in cells:
+        if cell.gflops:
+            timed[cell.gpu].append(cell)
+    for its in timed.values():
+        best = max(cell.gflops or 0 for cell in its)
+        for cell in its:
+            cell.share = (cell.gflops or 0) / best
+    return len(timed)
+
+
+def _asked_for(study: Study, catalogue: Catalogue, row: Any) -> Iterator[tuple[Operation, Key, Trial]]:
+    """Anyone may label a run, so only the study's own kernels and shapes count."""
+    shapes = study.settings.shapes
+    for trial in row.trials:
+        kernel, op = catalogue.get(trial["kernel"]), _operation(**trial["operation"])
+        if not kernel or kernel.name not in (study.kernels or catalogue) or (shapes and op.shape not in shapes):
+            continue
+        params = {**kernel.defaults, **trial["params"]}
+        if kernel.contains(params):
+            yield op, (kernel.name, tuple(params.items())), trial
+
+
+def findings(store: Store, study: Study, catalogue: Catalogue) -> Findings:
+    rows = store.rows(sa.select(studied).where(studied.c.study == study.name).order_by(studied.c.run))
+    outdated = {
+        row.run for row in rows if not all(_is_current(t, catalogue.get(t["kernel"])) for t in row.trials)
+    }
+    trials: dict[Operation, dict[Key, dict[str, list[Trial]]]] = defaultdict(dict)
+    runs_of: dict[tuple[str, bool], set[int]] = defaultdict(set)
+    for row in (row for row in rows if row.run not in outdated):
+        gpu = _gpu_name(row)
+        for op, key, trial in _asked_for(study, catalogue, row):
+            trials[op].setdefault(key, {}).setdefault(gpu, []).append(trial)
+            runs_of[gpu, row.software].add(row.run)
+
+    tables = {
+        op: {key: [_cell(*each) for each in by_gpu.items()] for key, by_gpu in table.items()}
+        for op, table in sorted(trials.items(), key=lambda pair: (pair[0].flops, pair[0].key))
+    }
+    count = sum(_with_shares(cell for its in table.values() for cell in its) for table in tables.values())
+    everywhere: dict[Key, list[Cell]] = defaultdict(list)
+    for table in tables.values():
+        for key, its in table.items():
+            everywhere[key] += its
+    wrong = {key for key, its in everywhere.items() if any(cell.wrong_runs for cell in its)}
+    leaders: dict[str, Setting] = {}
+    for setting in _ranked(everywhere, wrong):
+        if setting.measured and not setting.wrong:
+            leaders.setdefault(setting.kernel, setting)
+    return Findings(
+        name=study.name,
+        runs=len({row.run for row in rows} - outdated),
+        outdated_runs=len(outdated),
+        gpus=[Gpu(name, software, len(runs)) for (name, software), runs in sorted(runs_of.items())],
+        cells=count,
+        best=next(iter(leaders.values()), None),
+        best_by_kernel=list(leaders.values()),
+        products=[Product(op, _ranked(table, wrong)) for op, table in tables.items()],
+    )
