@@ -75,6 +75,7 @@ def sweep(
     like: Run | FilePath | None = None,
     repeat: int | None = None,
     shard: str | None = None,
+    labels: Mapping[str, object] | None = None,
     out: FilePath | None = None,
     resume: bool = False,
     require_hardware: bool = False,
@@ -94,7 +95,7 @@ def sweep(
         "kernels": _names(kernels),
         "precisions": _names(precisions),
         **{"model": model, "rows": [rows] if isinstance(rows, int) else list(rows)},
-        **{"budget": budget, "seed": seed, **_variant(locals())},
+        **{"budget": budget, "seed": seed, "labels": labels, **_variant(locals())},
         **{"peers": peers, "native": native, "repeat": repeat, "require_hardware": require_hardware},
     }
     job = make_job(

@@ -8,7 +8,8 @@ const RETRY_DELAYS_MS = [500, 1000, 2000, 4000, 8000];
 const PATIENCE_S = 15;
 const MOST_SILENCES = 2;
 
-/** @typedef {{ session: Record<string, any>, step: Step | null, progress: number }} Reply */
+/** @typedef {{ session: Record<string, any>, step: Step | null, progress: number, history: object[] | null }} Reply */
+/** @typedef {{ history: object[], results: number }} Digest The server's shorter history of a run's first results. */
 
 /**
  * One request, whose time limit covers the reply's body too. The status is 0 where no reply came.
@@ -38,20 +39,21 @@ async function ask(body, signal) {
  * @param {Record<string, any> | null} session from the first reply
  * @param {object[]} queued from the last step
  * @param {AbortSignal} signal
+ * @param {Digest} [digest]
  * @returns {Promise<Reply>}
  */
-export async function nextStep(run, session, queued, signal) {
-  const history = run.results.map((result) => {
+export async function nextStep(run, session, queued, signal, digest = { history: [], results: 0 }) {
+  const outcomes = run.results.slice(digest.results).map((result) => {
     const { part, stage, kernel, params, status, samples_ms, spent_s, check_s, sample_s } = result;
     const ms = samples_ms.length ? median(samples_ms) : null;
     return { part, stage, kernel, params, status, ms, spent_s, check_s, sample_s };
   });
   const probes = run.probes.map(({ name, params, value, spent_s }) => ({ name, params, value, spent_s }));
   const body = JSON.stringify({
-    settings: run.settings,
+    settings: session ? undefined : run.settings,
     environment: run.environment,
     session,
-    history,
+    history: [...digest.history, ...outcomes],
     probes,
     queued,
   });

@@ -1,5 +1,6 @@
 /** Runs a plan from start to end: asks for a step, carries it out, and records what it found. */
 /** @import { Entry, Journal, Start } from "./journal.js" */
+/** @import { Digest } from "./planner.js" */
 /** @import { Environment, Probe, Result, Run } from "./types.js" */
 import { PageAttention } from "./attention.js";
 import { Bench } from "./bench.js";
@@ -144,8 +145,12 @@ export async function runPlan(settings, { journal, signal, id = newRunId(), labe
 
     /** @type {object[]} */
     let queued = [];
+    /** @type {Digest | undefined} */
+    let digest;
     for (;;) {
-      const { session, step, progress } = await nextStep(recorder.run, recorder.session, queued, signal);
+      const reply = await nextStep(recorder.run, recorder.session, queued, signal, digest);
+      const { session, step, progress, history } = reply;
+      if (history) digest = { history, results: recorder.run.results.length };
       const changed = JSON.stringify(session) !== JSON.stringify(recorder.session);
       if (changed) await recorder.save({ type: "session", session });
       if (!step) return recorder.run;

@@ -10,6 +10,8 @@ const LONGEST_SCREENING_MS = 150;
 const SAMPLES_TO_AFFORD = { screening: 40, finalist: 10 };
 /** When a coarse clock has used up the time, the finals end after this many. */
 const FEWEST_ROUNDS = 3;
+/** A long step compiles this many programs at a time, and as many of those that follow. */
+const STRETCH = 16;
 
 /** When the step's time is up. @param {Step} step */
 const deadline = (step) => performance.now() + (step.time_left_s ?? Number.POSITIVE_INFINITY) * 1000;
@@ -127,6 +129,15 @@ async function probing(step, bench, recorder) {
 /** @param {Step} step @param {Bench} bench @param {Recorder} recorder */
 export async function runStep(step, bench, recorder) {
   if (step.mode === "probe") return probing(step, bench, recorder);
-  if (!recorder.cautious) await compileAhead(step, bench);
-  return (step.mode === "final" ? interleaved : oneByOne)(step, bench, recorder);
+  const [final, end] = [step.mode === "final", deadline(step)];
+  const size = final ? step.heat : STRETCH;
+  for (let first = 0; first < step.trials.length; first += size) {
+    if (first && !final && performance.now() > end) return;
+    const [trials, next] = [0, size].map((skip) => step.trials.slice(first + skip, first + skip + size));
+    const upcoming = next.length && !final ? next.flatMap(({ program }) => program ?? []) : step.upcoming;
+    const part = { ...step, trials, upcoming };
+    if (!recorder.cautious) await compileAhead(part, bench);
+    if (first) part.time_left_s = (end - performance.now()) / 1000;
+    await (final ? interleaved : oneByOne)(part, bench, recorder);
+  }
 }

@@ -64,6 +64,7 @@
  * @property {"check" | "screen" | "final" | "probe"} mode
  * @property {string} label
  * @property {Trial[]} trials
+ * @property {number} heat finalists are compiled and timed together, this many at a time
  * @property {ProbeTask[]} probes
  * @property {Program[]} upcoming likely to be asked for next, so worth compiling now
  * @property {object[]} queued the settings of `upcoming`, to be echoed

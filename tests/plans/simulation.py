@@ -47,8 +47,11 @@ def _measure(result, step, ms_of):
     return Outcome(**known, ms=ms, spent_s=spent_s if result.ours else RIVAL_TRIAL_S, sample_s=sample_s)
 
 
-def play(environment=BOTH_APIS, ms_of=imagined_ms, known_winners=(), **settings):
-    """Every step, with the trials that ran in it, and the seconds taken. A time of None is a wrong answer."""
+def play(environment=BOTH_APIS, ms_of=imagined_ms, known_winners=(), forgetful=True, **settings):
+    """Every step, with the trials that ran in it, and the seconds taken. A time of None is a wrong answer.
+
+    Unless `forgetful`, each request holds the whole history.
+    """
     request = PlanRequest(settings=RunSettings(**{"seed": 1, **settings}), environment=environment)
     steps = []
     while True:
@@ -64,6 +67,7 @@ def play(environment=BOTH_APIS, ms_of=imagined_ms, known_winners=(), **settings)
         if step.time_left_s is not None and step.mode != "final":
             del step.trials[1 + int(step.time_left_s / TRIAL_S) :]
         request.session, request.queued = reply.session, step.queued
+        request.history = reply.history if forgetful and reply.history else request.history
         request.probes += [ProbeOutcome(**task.probe.model_dump(), spent_s=0.2) for task in step.probes]
         request.history += [_measure(trial.result, step, ms_of) for trial in step.trials]
 

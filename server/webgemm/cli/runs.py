@@ -103,7 +103,8 @@ def export(
 def report(
     run: Annotated[list[Path], typer.Argument(help="A run file, or several for their history.")],
     out: Annotated[
-        Path | None, typer.Option(help="The file to write.", show_default="RUN, ending .html, or history.html")
+        Path | None,
+        typer.Option(help="The file to write.", show_default="RUN, ending .html, or history.html"),
     ] = None,
 ) -> None:
     """Write one HTML file, with charts, that opens offline."""

@@ -60,6 +60,7 @@ def sweep(
     like: Annotated[Path | None, _option("Time exactly this run file's kernels again.")] = None,
     repeat: Annotated[int | None, _option("Measure in this many fresh browsers.", default="1")] = None,
     shard: Annotated[str | None, _option("I/N: run the Ith of N shares of a grid.")] = None,
+    label: Annotated[list[str] | None, _option("KEY=VALUE, kept in the run; repeatable.")] = None,
     out: Annotated[Path | None, _option("The run file to write.", default="a new file in runs/")] = None,
     resume: Annotated[bool, _option("Go on with a sweep that was cut short.", "--resume")] = False,
     upload: Annotated[str | None, _option("Send the run to the webgemm server at this address.")] = None,
@@ -94,7 +95,7 @@ def sweep(
 
         upload_address(upload)
     asked: dict[str, Any] = {"plan": plan, "shapes": shape, "kernels": kernel, "precisions": precision}
-    asked |= {"budget": budget, "seed": seed, "model": model, "rows": rows, **variant}
+    asked |= {"budget": budget, "seed": seed, "labels": label, "model": model, "rows": rows, **variant}
     asked |= {"peers": peers, "native": native, "repeat": repeat, "require_hardware": require_hardware}
     chosen_flags = choose_flags(flags or [], visitor=visitor_flags)
     job = make_job(asked, flags=chosen_flags, file=file, like=like, shard=shard, notice=say)

@@ -131,7 +131,11 @@ def _asked_for(study: Study, catalogue: Catalogue, row: Any) -> Iterator[tuple[O
     shapes = study.settings.shapes
     for trial in row.trials:
         kernel, op = catalogue.get(trial["kernel"]), _operation(**trial["operation"])
-        if not kernel or kernel.name not in (study.kernels or catalogue) or (shapes and op.shape not in shapes):
+        if (
+            not kernel
+            or kernel.name not in (study.kernels or catalogue)
+            or (shapes and op.shape not in shapes)
+        ):
             continue
         params = {**kernel.defaults, **trial["params"]}
         if kernel.contains(params):

@@ -13,7 +13,7 @@ from webgemm.dumps.cells import decimal_mark, read_number, read_truth
 from webgemm.dumps.writing import JSON_COLUMNS, TEXT_COLUMNS, from_text_cell
 from webgemm.errors import InputError
 from webgemm.model import Run
-from webgemm.model.json_limits import check_json_limits, decode_json, storable_run
+from webgemm.model.json_limits import LARGE, check_json_limits, decode_json, storable_run
 
 SUFFIXES = (".json", ".jsonl", ".csv")
 
@@ -26,7 +26,7 @@ _TRUTH_COLUMNS = ("trans_a", "trans_b", "final")
 
 def _decode(text: str, origin: str) -> Any:
     try:
-        check_json_limits(text.encode())
+        check_json_limits(text.encode(), LARGE)
         return decode_json(text.encode())
     except InputError as error:
         raise InputError(f"{origin}: {error}") from None

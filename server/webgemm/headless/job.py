@@ -15,6 +15,8 @@ from webgemm.kernels.own import OwnKernel, with_manifests
 from webgemm.layers import read_layers
 from webgemm.model import RIVALS, Params, Run
 from webgemm.model.files import load_run
+from webgemm.model.labels import read_labels
+from webgemm.plans.bounds import require_uploadable
 from webgemm.plans.like import settings_like
 from webgemm.plans.planner import checked, plans
 from webgemm.plans.settings import Entry, RunSettings
@@ -33,6 +35,7 @@ class Job(BaseModel):
     require_hardware: bool = False
     flags: list[str] = Field(default_factory=default_flags, max_length=100)
     shard: str | None = None
+    labels: dict[str, str] = {}
     named: list[str] = []
     """The kernels that were asked for by name, of each of which something must run."""
     manifests: dict[str, Path] = {}
@@ -145,7 +148,9 @@ def make_job(
     asked |= {"kernels": names} if names else {}
     listed = read_sweep_file(file, catalogue) if file else None
     catalogue = listed.catalogue if listed else catalogue
-    options = {**(listed.options if listed else {}), **asked}
+    filed = listed.options if listed else {}
+    options = {**filed, **asked}
+    labels = read_labels(filed.get("labels"), options.pop("labels", None))
     extras = {name: options.pop(name) for name in JOB_KEYS if name in options}
     try:
         if like:
@@ -176,6 +181,7 @@ def make_job(
             settings=settings,
             flags=list(flags),
             shard=shard,
+            labels=labels,
             # A shard may be dealt only settings that cannot run, and a profile runs no kernel.
             named=[] if shard or settings.plan == "profile" else list(dict.fromkeys(named)),
             manifests={kernel.name: kernel.path for kernel in own},
@@ -183,6 +189,7 @@ def make_job(
             **extras,
         )
         job._catalogue = catalogue
+        require_uploadable(settings, job.repeat)
     except ValidationError as error:
         raise InputError(explain(error)) from None
     for kernel in own if like else ():

@@ -142,6 +142,7 @@ class Sweep:
     def so_far(self) -> Run:
         run = pool_repeats(self.journal.runs())
         run.environment.flags = self.journal.job.flags
+        run.labels = self.journal.job.labels or None
         return run.model_copy(update={"shard": shard}) if (shard := self.journal.job.shard) else run
 
     def complete(self, browser: str | None = None) -> Run:

@@ -12,11 +12,12 @@ from webgemm.errors import InputError, quoted
 from webgemm.kernels import Catalogue, Kernel
 from webgemm.kernels.own import is_manifest, with_manifests
 from webgemm.model import Params, Value
+from webgemm.model.labels import read_labels
 from webgemm.plans.settings import Entry, RunSettings
 from webgemm.tomlfile import as_list, by_name, read_toml
 
 JOB_KEYS = ("repeat", "native", "require_hardware")
-KEYS = (*(name for name in RunSettings.model_fields if name != "entries"), *JOB_KEYS, "grid")
+KEYS = (*(name for name in RunSettings.model_fields if name != "entries"), *JOB_KEYS, "labels", "grid")
 
 _LISTS = ("shapes", "kernels", "precisions", "rows")
 _MOST_COMBINATIONS = 1_000_000
@@ -82,6 +83,8 @@ def read_sweep_file(path: Path, given: Catalogue) -> SweepFile:
         options |= {name: as_list(options[name]) for name in _LISTS if name in options}
         if "model" in options:
             options["model"] = path.parent / str(options["model"])
+        if "labels" in options:
+            options["labels"] = read_labels(options["labels"])
         grids = options.pop("grid", {})
         if not isinstance(grids, dict):
             raise InputError("grid must hold a table for each kernel, such as [grid.tiled]")

@@ -1,5 +1,6 @@
 """Posts a run to a webgemm server. Posting twice stores it once, so retrying is safe."""
 
+import gzip
 import secrets
 import time
 from collections.abc import Callable, Sequence
@@ -9,6 +10,7 @@ import httpx
 
 from webgemm.errors import InputError, quoted
 from webgemm.model import Run
+from webgemm.model.json_limits import PLAIN
 
 _DELAYS_S = (1, 2, 4, 8)
 _LONGEST_WAIT_S = 60
@@ -68,12 +70,14 @@ def upload_run(
 ) -> str:
     """Returns the address of the run's page."""
     headers = {"authorization": f"Bearer {token}", "content-type": "application/json"}
+    body = run.model_dump_json(exclude={"manifests"}).encode()
+    # An older server takes no gzip, so only a run that needs it is compressed.
+    if len(body) > PLAIN.bytes or body.count(b",") > PLAIN.values:
+        body, headers["content-encoding"] = gzip.compress(body), "gzip"
     for delay in [*delays_s, None]:
         asked_wait = ""
         try:
-            reply = httpx.post(
-                address, content=run.model_dump_json(exclude={"manifests"}), headers=headers, timeout=_TIMEOUT
-            )
+            reply = httpx.post(address, content=body, headers=headers, timeout=_TIMEOUT)
         except httpx.RequestError as error:
             cause = f"no reply from {address.host} ({error or type(error).__name__})"
         else:

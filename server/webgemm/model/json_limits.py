@@ -4,6 +4,8 @@ Python's JSON parsers take no such limits, and parsing first lets 8 MiB of brack
 """
 
 import re
+import zlib
+from typing import NamedTuple
 
 from pydantic_core import from_json
 
@@ -17,15 +19,26 @@ MAX_CONTAINERS = 200_000
 MAX_VALUES = 1_000_000
 MAX_ENVIRONMENT_BYTES = 131_072
 
+
+class Size(NamedTuple):
+    bytes: int
+    values: int
+
+
+PLAIN = Size(8 * 2**20, MAX_VALUES)
+"""Of a request's body."""
+LARGE = Size(64 * 2**20, 2 * MAX_VALUES)
+"""Of a run that was sent compressed, or is imported. Only a few are ever open at once."""
+
 _SQUARE = bytes.maketrans(b"{}", b"[]")
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
 _SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
 
 
-def check_json_limits(text: bytes) -> None:
+def check_json_limits(text: bytes, size: Size = PLAIN) -> None:
     """Raises InputError, naming the limit, for JSON that is too deep, too wide or not Unicode."""
-    if text.count(b'"') > 2 * MAX_VALUES or text.count(b",") > MAX_VALUES:
-        raise InputError(f"too many values: the limit is {MAX_VALUES:,}")
+    if text.count(b'"') > 3 * size.values or text.count(b",") > size.values:
+        raise InputError(f"too many values: the limit is {size.values:,}")
     # With escaped quotes blanked out, every second piece between quotes is a string.
     pieces = text.replace(b"\\\\", b"__").replace(b'\\"', b"__").split(b'"')
     if max(map(len, pieces[1::2]), default=0) > MAX_STRING_BYTES:
@@ -40,6 +53,21 @@ def check_json_limits(text: bytes) -> None:
         raise InputError(f"too many lists and objects: the limit is {MAX_CONTAINERS:,}")
     if _SURROGATE.search(text):
         decode_json(text)
+
+
+def expanded(body: bytes) -> bytes:
+    """The JSON in a gzip stream, of which no more than the limit is ever unpacked."""
+    unpacker = zlib.decompressobj(wbits=16 + zlib.MAX_WBITS)
+    try:
+        text = unpacker.decompress(body, LARGE.bytes + 1)
+    except zlib.error:
+        raise InputError("the body is not gzip") from None
+    if len(text) > LARGE.bytes:
+        raise InputError(f"the body unpacks to too much: the limit is {LARGE.bytes >> 20} MiB")
+    if not unpacker.eof or unpacker.unused_data:
+        raise InputError("the body is cut off, or is not one gzip stream")
+    check_json_limits(text, LARGE)
+    return text
 
 
 def decode_json(text: bytes) -> object:

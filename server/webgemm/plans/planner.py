@@ -8,13 +8,22 @@ from webgemm.discovery import declared
 from webgemm.errors import InputError, choose
 from webgemm.kernels import Catalogue, kernels
 from webgemm.model import Environment
-from webgemm.model.run import MAX_RESULTS
-from webgemm.plans.protocol import MAX_KNOWN_WINNERS, Candidate, PlanReply, PlanRequest, RunSettings, Session
-from webgemm.plans.stages.trials import Context, Plan, spent
+from webgemm.plans.protocol import (
+    MAX_KNOWN_WINNERS,
+    Candidate,
+    Outcome,
+    PlanReply,
+    PlanRequest,
+    RunSettings,
+    Session,
+)
+from webgemm.plans.settings import MAX_TRIALS
+from webgemm.plans.stages.trials import SETTLED, Context, Plan, spent
 
 KnownWinners = Callable[[Environment, RunSettings], Sequence[Candidate]]
 
-_MOST_ENTRIES = MAX_RESULTS // 2
+# What a finished contest no longer needs. Its finals and its rivals' trials are read again.
+_FOLDED = ("baseline", "panel", "search", "drift")
 
 
 @cache
@@ -42,9 +51,8 @@ def checked(settings: RunSettings, catalogue: Catalogue | None = None) -> RunSet
     _check_model(settings, plan.name)
     if plan.needs_entries and not settings.entries:
         raise InputError(f"plan {plan.name} needs a list of kernel settings to time")
-    each = max(1, len(settings.operations([])))
-    if sum(1 if entry.operation else each for entry in settings.entries) > _MOST_ENTRIES:
-        raise InputError(f"a run may list at most {_MOST_ENTRIES:,} trials; split it into shards")
+    if settings.listed_trials > MAX_TRIALS:
+        raise InputError(f"a run may list at most {MAX_TRIALS:,} trials; split it into shards")
     catalogue = catalogue or kernels()
     return settings.named_from(catalogue).suited_to(catalogue).model_copy(update={"plan": plan.name})
 
@@ -58,6 +66,21 @@ def _open_session(request: PlanRequest, known_winners: KnownWinners, catalogue: 
         catalogue=catalogue.version,
         known_winners=list(known_winners(request.environment, settings))[:MAX_KNOWN_WINNERS],
     )
+
+
+def _shortened(ctx: Context) -> list[Outcome] | None:
+    """The history with one outcome for all the screening of each contest that has just ended, if any has."""
+    waiting = {part: screened for part in ctx.ended if (screened := ctx.outcomes(part, *_FOLDED))}
+    if not waiting:
+        return None
+    kept = []
+    for outcome in ctx.history:
+        if outcome.part not in ctx.ended or outcome.stage not in _FOLDED:
+            kept.append(outcome)
+        elif screened := waiting.pop(outcome.part, []):
+            total = {"stage": SETTLED, "params": {}, "spent_s": spent(screened), "trials": len(screened)}
+            kept.append(outcome.model_copy(update=total))
+    return kept
 
 
 def next_step(
@@ -74,5 +97,5 @@ def next_step(
     step = next(plan.stages(ctx), None)
     if step is None:
         return PlanReply(session=session, step=None, progress=1)
-    by_time = spent([*ctx.history, *ctx.probes]) / max(plan.seconds(ctx), 1e-9)
-    return PlanReply(session=session, step=step, progress=min(0.99, step.progress or by_time))
+    progress = step.progress or spent([*ctx.history, *ctx.probes]) / max(plan.seconds(ctx), 1e-9)
+    return PlanReply(session=session, step=step, progress=min(0.99, progress), history=_shortened(ctx))

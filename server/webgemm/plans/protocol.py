@@ -24,6 +24,8 @@ __all__ = [
 
 MAX_KNOWN_WINNERS = 32
 MAX_QUEUED = 16
+# More finalists than this at once would hold too many shaders, and too much scratch memory.
+HEAT = 32
 
 Seconds = Annotated[float, Field(ge=0, le=1e9)]
 
@@ -38,6 +40,8 @@ class Outcome(Candidate):
     spent_s: Seconds = 0
     check_s: Seconds = 0
     sample_s: Seconds = 0
+    trials: int = Field(default=1, ge=1, le=MAX_RESULTS)
+    """How many results it stands for."""
 
 
 class ProbeOutcome(Probe):
@@ -88,6 +92,8 @@ class Step(BaseModel):
     queued: list[Candidate] = []
     """The settings of `upcoming`, for the page to echo: the next step begins with those already compiled."""
     rounds: int = 3
+    heat: int = HEAT
+    """Finalists are compiled and timed together, this many at a time."""
     wall_clock: bool = False
     time_left_s: float | None = None
     slowest_ms: float = 10_000
@@ -101,3 +107,5 @@ class PlanReply(BaseModel):
     step: Step | None
     """None when the run is complete."""
     progress: float
+    history: list[Outcome] | None = None
+    """A shorter history, which the page may send from now on in place of the one that it sent."""

@@ -16,6 +16,8 @@ from webgemm.model.operation import precisions_for, read_precision
 from webgemm.model.result import MAX_PARAMS
 from webgemm.model.run import MAX_RESULTS
 
+MAX_TRIALS = MAX_RESULTS // 2
+"""That a run may list, or search through. The rest of its results are for finals."""
 MAX_SHAPES = 64
 MAX_ROWS = 2**16
 MAX_PRODUCTS = 512
@@ -118,6 +120,11 @@ class RunSettings(Variant):
         if layers := self._layers:
             return list(dict.fromkeys(layer.operation(*each) for each in self.passes for layer in layers))
         return [self.operation(s, p) for s in self.shapes or shapes for p in self.precisions or precisions]
+
+    @property
+    def listed_trials(self) -> int:
+        each = max(1, len(self.operations([])))
+        return sum(1 if entry.operation else each for entry in self.entries)
 
     def named_from(self, catalogue: Catalogue) -> Self:
         """With each kernel's name as it is declared, or an InputError."""

@@ -1,18 +1,18 @@
 """Plans that time exactly the settings they are given, with no search."""
 
 from collections import defaultdict
+from functools import partial
 
 from webgemm.errors import InputError
 from webgemm.model import Operation
 from webgemm.peers.rivals import RIVALS_BY_NAME
 from webgemm.plans.protocol import Candidate, Entry
-from webgemm.plans.stages.finals import finalists
+from webgemm.plans.stages.finals import FINALISTS, finalists, hurried_finalist_s
 from webgemm.plans.stages.trials import Context, Plan, Stage, each_once
 
-# More finalists than this at once would hold too much scratch memory, and make too long a step.
-_LARGEST_FIELD = 32
 # With fewer samples a rank test cannot reach significance once it allows for many comparisons.
 _RETIME_ROUNDS = 15
+_SCREENING_S, _FINAL_S = 0.5, 1
 
 
 def _by_operation(ctx: Context) -> dict[Operation, list[Entry]]:
@@ -73,11 +73,20 @@ def _retime(ctx: Context) -> Stage[None]:
         # Each API has its own finals, as in a contest, so that a rival changes only its own API's timer.
         for api in dict.fromkeys(_api_of(ctx, entry) for entry in entries):
             field = [entry for entry in entries if _api_of(ctx, entry) == api]
-            for first in range(0, len(field), _LARGEST_FIELD):
-                yield from each_once(
-                    ctx, field[first : first + _LARGEST_FIELD], op, part=f"{op.key} {api}", stage="final",
-                    mode="final", label=f"Timing {op}", rounds=_RETIME_ROUNDS, progress=_progress(ctx, work),
-                )  # fmt: skip
+            yield from each_once(
+                ctx, field, op, part=f"{op.key} {api}", stage="final", mode="final",
+                label=f"Timing {op}", rounds=_RETIME_ROUNDS, progress=_progress(ctx, work),
+            )  # fmt: skip
+
+
+def _seconds(ctx: Context, screens: bool) -> float:
+    """A guess, since nothing is timed yet. It allows for compiling, checking and the shortest samples."""
+    work = _by_operation(ctx)
+    trials = sum(map(len, work.values()))
+    lines = sum(len({entry.kernel for entry in entries}) for entries in work.values())
+    finals = min(trials, FINALISTS * lines) if screens else trials
+    final_s = max(_FINAL_S, hurried_finalist_s(ctx.environment.webgpu or ctx.environment.webgl))
+    return screens * trials * _SCREENING_S + finals * final_s
 
 
 PLANS = [
@@ -85,8 +94,14 @@ PLANS = [
         "grid",
         "Screen every listed setting, then re-time the best.",
         _grid,
-        lambda ctx: 60,
+        partial(_seconds, screens=True),
         needs_entries=True,
     ),
-    Plan("retime", "Publish a figure for every listed setting.", _retime, lambda ctx: 60, needs_entries=True),
+    Plan(
+        "retime",
+        "Publish a figure for every listed setting.",
+        _retime,
+        partial(_seconds, screens=False),
+        needs_entries=True,
+    ),
 ]

@@ -10,17 +10,20 @@ from itertools import chain, islice, zip_longest
 from webgemm.kernels import Kernel
 from webgemm.model import Environment, Operation, Params, WebGpu
 from webgemm.plans.protocol import Candidate, Entry, Outcome, Step
+from webgemm.plans.settings import MAX_TRIALS
 from webgemm.plans.stages.finals import FINALISTS, finalists, finals_s, hurried_finalist_s, still_standing
 from webgemm.plans.stages.rivals import best_setup, rivals_in
 from webgemm.plans.stages.sizing import FIRST_COMPILE_S
 from webgemm.plans.stages.trials import (
     FINAL_ROUNDS,
+    SETTLED,
     Context,
     Stage,
     each_once,
     fastest_first,
     spent,
     trial_for,
+    trials_for,
     untried,
 )
 from webgemm.search.climb import propose
@@ -137,6 +140,10 @@ class Contest:
         return self.budget_s - spent(before_finals)
 
     def _screening_time_left(self) -> float:
+        # A run holds only so many results, and each product has its share.
+        most = MAX_TRIALS // max(1, len(self.ctx.settings.operations([])))
+        if len(self._screened) >= most or self.ctx.trials >= MAX_TRIALS:
+            return 0
         field = self._finalists()
         finals = finals_s(field, self.rounds)
         if self._hurried_s:
@@ -178,7 +185,7 @@ class Contest:
     def _next_candidates(self, share_used: float) -> list[Candidate]:
         known = self._runnable(self.ctx.session.known_winners)
         starts = untried(_in_turn([known, self._starts("contender")]), self._screened)
-        climb = self._climb(2 * _SEARCH_BATCH)
+        climb = self._climb(self.ctx.batch(_SEARCH_BATCH) + _SEARCH_BATCH)
         if starts and (share_used < _STARTS_SHARE or not climb):
             return untried(starts + climb, self._screened)
         if not climb or _CLASSICS_AFTER < share_used < _CLASSICS_AFTER + _CLASSICS_SHARE:
@@ -208,12 +215,14 @@ class Contest:
         return max((ranked[0].ms or 0) if ranked else math.inf for ranked in leaders)
 
     def _screening_step(self, candidates: Sequence[Candidate], time_left_s: float) -> Step:
-        now, later = candidates[:_SEARCH_BATCH], candidates[_SEARCH_BATCH : _SEARCH_BATCH + _READY_FIRST]
+        now = candidates[: self.ctx.batch(_SEARCH_BATCH)]
+        trials = trials_for(self.ctx, now, self.op, self.part, "search")
+        later = candidates[len(trials) :][:_READY_FIRST]
         best = fastest_first(self._screened)[:1]
         return Step(
             mode="screen",
             label=f"Tuning {self._title}",
-            trials=[trial_for(self.ctx, candidate, self.op, self.part, "search") for candidate in now],
+            trials=trials,
             upcoming=[self.ctx.catalogue[c.kernel].render(c.params, self.op) for c in later],
             queued=list(later),
             time_left_s=max(0, time_left_s),
@@ -287,13 +296,15 @@ class Contest:
         return self._finalists() + (yield from self._rivals())
 
     def run(self) -> Stage[list[Outcome]]:
+        if self.ctx.outcomes(self.part, SETTLED):
+            return self.ctx.outcomes(self.part, "final")
         field = [*(yield from self.screen()), *(self._baselines if self._hurried_s else [])]
         # Rivals' rounds are not taken from the budget.
         stretch = len(field) / max(1, sum(entrant.kernel in self.ctx.catalogue for entrant in field))
-        return (
-            yield from each_once(
-                self.ctx, field, self.op, part=self.part, stage="final", mode="final",
-                label=f"Finals of {self._title}", rounds=self.rounds, slowest_ms=4 * self._slowest_ms,
-                time_left_s=max(0, self._time_left_s) * stretch,
-            )
+        finals = yield from each_once(
+            self.ctx, field, self.op, part=self.part, stage="final", mode="final",
+            label=f"Finals of {self._title}", rounds=self.rounds, slowest_ms=4 * self._slowest_ms,
+            time_left_s=max(0, self._time_left_s) * stretch,
         )  # fmt: skip
+        self.ctx.ended.add(self.part)
+        return finals

@@ -12,9 +12,19 @@ from typing import Any, Literal, TypeVar
 
 from webgemm.kernels import Catalogue, Kernel, kernels
 from webgemm.model import RIVALS, Environment, Operation, Problem, Result
-from webgemm.model.program import shader_hash
+from webgemm.model.program import Program, shader_hash, source_of
 from webgemm.model.tensors import F16
-from webgemm.plans.protocol import Candidate, Entry, Outcome, ProbeOutcome, RunSettings, Session, Step, Trial
+from webgemm.plans.protocol import (
+    HEAT,
+    Candidate,
+    Entry,
+    Outcome,
+    ProbeOutcome,
+    RunSettings,
+    Session,
+    Step,
+    Trial,
+)
 from webgemm.plans.stages.rivals import rival_trial, rivals_in
 
 T = TypeVar("T")
@@ -25,6 +35,14 @@ Event = tuple[str, Operation]
 FINAL_ROUNDS = 10
 BATCH = 8
 """Trials a step: enough to keep the compiler's threads busy, and few enough to render in milliseconds."""
+SETTLED = "settled"
+"""The stage of an outcome that stands for all the screening of a finished contest."""
+
+# A request costs as much as the settings and outcomes that it carries, so it gets a trial for this many.
+_CARRIED_A_TRIAL = 32
+_LARGEST_BATCH = 256
+# Half of what a hosted server renders for one request.
+_CHARACTERS_A_STEP = 2_000_000
 
 # f16 holds neither the scaled sums nor their smallest step outside this range of alpha and beta.
 _F16_FACTORS = (2**-12, 2**6)
@@ -38,6 +56,8 @@ class Context:
     probes: Sequence[ProbeOutcome] = ()
     queued: Sequence[Candidate] = ()
     catalogue: Catalogue = field(default_factory=kernels)
+    ended: set[str] = field(default_factory=set)
+    """The parts of the contests that this replay has seen to their end."""
 
     @property
     def settings(self) -> RunSettings:
@@ -49,6 +69,15 @@ class Context:
         for outcome in self.history:
             parts[outcome.part].append(outcome)
         return parts
+
+    @cached_property
+    def trials(self) -> int:
+        return sum(outcome.trials for outcome in self.history)
+
+    def batch(self, least: int) -> int:
+        """Trials for one step. Steps grow with a run, so that planning costs the same for each trial."""
+        carried = len(self.history) + len(self.settings.entries)
+        return max(least, min(_LARGEST_BATCH, carried // _CARRIED_A_TRIAL))
 
     def outcomes(self, part: str, *stages: str) -> list[Outcome]:
         """A part's outcomes from these stages, or from all of them."""
@@ -143,6 +172,20 @@ def trial_for(ctx: Context, candidate: Candidate, op: Operation, part: str, stag
     return trial
 
 
+def trials_for(
+    ctx: Context, candidates: Sequence[Candidate], op: Operation, part: str, stage: str, unit: int = 1
+) -> list[Trial]:
+    """As many of them as one reply holds, in whole units."""
+    trials: list[Trial] = []
+    characters = 0
+    for candidate in candidates:
+        if characters > _CHARACTERS_A_STEP and not len(trials) % unit:
+            break
+        trials.append(trial := trial_for(ctx, candidate, op, part, stage))
+        characters += len(source_of(trial.program)) if isinstance(trial.program, Program) else 0
+    return trials
+
+
 def untried(candidates: Iterable[Candidate], outcomes: Iterable[Outcome]) -> list[Candidate]:
     """Each candidate that has no outcome yet, once."""
     waiting: dict[tuple[object, ...], Candidate] = {}
@@ -164,12 +207,13 @@ def each_once(
     label: str,
     **options: Any,
 ) -> Stage[list[Outcome]]:
-    """Runs each candidate once. Finals go in one step, to be interleaved; `options` are the step's."""
+    """Runs each candidate once. Finals go in whole heats, to be interleaved; `options` are the step's."""
     done = ctx.outcomes(part, stage)
     if waiting := untried(candidates, done):
         final = mode == "final"
-        now, later = (waiting, []) if final else (waiting[:BATCH], waiting[BATCH : 2 * BATCH])
-        trials = [trial_for(ctx, candidate, op, part, stage) for candidate in now]
+        unit = HEAT if final else BATCH
+        trials = trials_for(ctx, waiting[: ctx.batch(unit) // unit * unit], op, part, stage, unit)
+        later = [] if final else waiting[len(trials) :][:BATCH]
         for trial in trials:
             trial.result.final = final
         upcoming = [ctx.catalogue[c.kernel].render(c.params, op) for c in later if ctx.can_run(c, op)]

@@ -8,7 +8,13 @@ from typing import NamedTuple
 
 from webgemm.model import Operation, Result, Run
 from webgemm.reports.compare.pairing import by_family, fastest
-from webgemm.reports.devices import API_NAMES, browser_name, browsers_differ, device_differences, reported_name
+from webgemm.reports.devices import (
+    API_NAMES,
+    browser_name,
+    browsers_differ,
+    device_differences,
+    reported_name,
+)
 from webgemm.reports.run.repeats import setting_key
 
 

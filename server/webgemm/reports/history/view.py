@@ -36,7 +36,11 @@ def _kinds(changes: Iterable[Change], op: Operation) -> str:
 
 
 def _point(moment: Moment, result: Result) -> charts.Point:
-    about = [f"{kernel_name(result)}, run {moment.number}", _when(moment), assignments(moment.run.labels or {})]
+    about = [
+        f"{kernel_name(result)}, run {moment.number}",
+        _when(moment),
+        assignments(moment.run.labels or {}),
+    ]
     interval = result.gflops_low or 0, result.gflops_high or 0
     return charts.Point(moment.number, result.gflops or 0, interval, " · ".join(filter(None, about)))
 

@@ -146,7 +146,9 @@ class Drawing:
 
 
 def inlined_assets(further: Sequence[str]) -> dict[str, Markup]:
-    return {asset: Markup((STATIC / asset).read_text(encoding="utf-8")) for asset in (*_SITE_STYLES, *further)}
+    return {
+        asset: Markup((STATIC / asset).read_text(encoding="utf-8")) for asset in (*_SITE_STYLES, *further)
+    }
 
 
 def offline_report(run: Run) -> str:

@@ -56,6 +56,8 @@ def pool_repeats(runs: Sequence[Run]) -> Run:
         else result
         for result in first.results
     ]
-    failures = [r for run in others for r in run.results if r.status not in ("ok", "wrong")]
+    failed = (r for run in others for r in run.results if r.status not in ("ok", "wrong"))
+    # One for each setting, however many browsers it failed in, so that a run stays within its limit.
+    failures = {setting_key(result): result for result in failed}.values()
     results += [failure.model_copy(update={"final": False, "stage": "repeat"}) for failure in failures]
     return first.model_copy(update={"results": results})

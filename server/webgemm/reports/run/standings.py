@@ -16,10 +16,11 @@ _WEBGL_BASELINE = "webgl-classic"
 _TELLING_PARAMS = 4
 
 Key = TypeVar("Key", bound=Hashable)
+Item = TypeVar("Item")
 
 
-def grouped(results: Iterable[Result], key: Callable[[Result], Key]) -> dict[Key, list[Result]]:
-    groups: dict[Key, list[Result]] = {}
+def grouped(results: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
+    groups: dict[Key, list[Item]] = {}
     for result in results:
         groups.setdefault(key(result), []).append(result)
     return groups

@@ -11,9 +11,10 @@ from fastapi.responses import StreamingResponse
 
 from webgemm.dumps.writing import LICENCE_URL, csv_dump, jsonl_dump
 from webgemm.model import Run
-from webgemm.model.json_limits import decode_json, storable_run
+from webgemm.model.json_limits import decode_json, expanded, storable_run
 from webgemm.store import Outcome, Store
 from webgemm.web.crowd.dependencies import StoreDep, json_reply, no_such_run, read_run_id
+from webgemm.web.hosting.guard import is_compressed
 
 router = APIRouter()
 
@@ -41,9 +42,11 @@ Token = Annotated[str | None, Depends(_bearer)]
 
 @router.post("/api/runs", status_code=201, openapi_extra={"requestBody": _RUN_BODY})
 async def post_run(request: Request, store: StoreDep, token: Token) -> Response:
-    """Stores a run file. Posting the same run again is harmless."""
+    """Stores a run file, which may be sent as gzip. Posting the same run again is harmless."""
     body = await request.body()
     async with request.app.state.upload_slots:
+        if is_compressed(request.headers):
+            body = await run_in_threadpool(expanded, body)
         return await run_in_threadpool(_store_run, store, body, token)
 
 

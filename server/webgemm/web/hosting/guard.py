@@ -16,10 +16,10 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from webgemm.errors import InputError
 from webgemm.kernels.templates import rendering_limited_to
-from webgemm.model.json_limits import check_json_limits
+from webgemm.model.json_limits import PLAIN, check_json_limits
 from webgemm.web.hosting.rates import Network, RateLimiter, client_of, is_loopback, rate_for
 
-MAX_BODY_BYTES = 8 * 2**20
+MAX_BODY_BYTES = PLAIN.bytes
 MAX_URL_BYTES = 8192
 MAX_RENDERED_CHARACTERS = 4_000_000
 BODY_SECONDS = 120
@@ -39,6 +39,10 @@ _SECURITY_HEADERS = {
 }
 _SHARED_PATHS = ("/api/", "/static/crowd/lookup.js")
 _READING = ("GET", "HEAD", "OPTIONS")
+
+
+def is_compressed(headers: Headers) -> bool:
+    return headers.get("content-encoding", "").strip().lower() == "gzip"
 
 
 async def _read_body(scope: Scope, receive: Receive) -> bytes:
@@ -123,6 +127,8 @@ class Guard:
         if scope["method"] in _READING:
             return receive
         body = await _read_body(scope, receive)
+        if scope["path"] == "/api/runs" and is_compressed(Headers(scope=scope)):
+            return _replay(body, receive)  # The route unpacks and checks it, a few at a time.
         if len(body) <= _CHECKED_IN_PLACE_BYTES:
             return _replay(_checked_json(body), receive)
         return _replay(await run_in_threadpool(_checked_json, body), receive)

@@ -53,7 +53,9 @@ def worker_app() -> FastAPI:
     settings = json.loads(zlib.decompress(base64.b64decode(os.environ[_WORKER_SETTINGS])))
     catalogue, _ = with_manifests(settings["manifests"])
     studies = list(map(Study.model_validate, settings["studies"]))
-    app = create_app(settings["db"], proxies=read_proxies(settings["proxies"]), catalogue=catalogue, studies=studies)
+    app = create_app(
+        settings["db"], proxies=read_proxies(settings["proxies"]), catalogue=catalogue, studies=studies
+    )
     gc.freeze()  # uploads set off full collections often, and none need walk what start-up loaded
     return app
 

@@ -1,0 +1,80 @@
+"""Long runs: what a request carries, how many there are, and that the run can be uploaded."""
+
+from itertools import islice, product
+
+import pytest
+
+from tests.plans import simulation
+from tests.plans.simulation import asked, play
+from webgemm.errors import InputError
+from webgemm.kernels import kernels
+from webgemm.plans.bounds import require_uploadable
+from webgemm.plans.planner import next_step
+from webgemm.plans.protocol import HEAT, Entry, Outcome, PlanRequest, RunSettings
+from webgemm.plans.stages import contest
+
+
+def unknown(count):
+    """Settings that need no rendering."""
+    return [Entry(kernel="naive", params={"number": number}) for number in range(count)]
+
+
+def tiled(count):
+    kernel = kernels()["tiled"]
+    space = (dict(zip(kernel.space, values, strict=True)) for values in product(*kernel.space.values()))
+    return [Entry(kernel="tiled", params=params) for params in islice(space, count)]
+
+
+@pytest.mark.parametrize("plan", ["grid", "retime"])
+def test_a_longer_list_takes_no_more_requests(plan):
+    steps, _ = play(plan=plan, shapes=[64], entries=unknown(2100))
+    assert [result.params["number"] for result in asked(steps)] == list(range(2100))
+    assert len(steps) <= 32
+
+
+def test_finalists_come_a_heat_at_a_time():
+    steps, _ = play(plan="retime", shapes=[64], entries=unknown(70))
+    assert [(len(step.trials), step.heat) for step in steps] == [(HEAT, HEAT), (HEAT, HEAT), (6, HEAT)]
+
+
+def test_no_history_makes_a_contests_finals_larger():
+    request = PlanRequest(
+        settings=RunSettings(plan="tune", shapes=[64], kernels=["naive"]), environment=simulation.BOTH_APIS
+    )
+    known = {"part": next_step(request).step.trials[0].result.part, "status": "ok", "ms": 1, "spent_s": 1}
+    request.history = [Outcome(kernel=e.kernel, params=e.params, **known, stage="baseline") for e in unknown(1000)]
+    request.history.append(Outcome(kernel="naive", **known, stage="final"))
+    assert len(next_step(request).step.trials) == HEAT
+
+
+@pytest.mark.parametrize("plan", ["tune", "quick"])
+def test_a_shortened_history_plans_the_same_run(plan, monkeypatch):
+    sizes = []
+
+    def noting(request, *rest):
+        sizes.append(len(request.history))
+        return next_step(request, *rest)
+
+    monkeypatch.setattr(simulation, "next_step", noting)
+    settings = {"plan": plan, "shapes": [64, 128, 256], "kernels": ["naive", "skinny"], "budget": 5}
+    short, short_s = play(**settings)
+    carried = sizes[-1]
+    whole, whole_s = play(**settings, forgetful=False)
+    assert asked(short) == asked(whole) and short_s == pytest.approx(whole_s)
+    assert carried < sizes[-1] - 10
+
+
+def test_a_search_ends_before_its_run_is_full(monkeypatch):
+    monkeypatch.setattr(contest, "MAX_TRIALS", 20)
+    steps, _ = play(plan="tune", shapes=[64, 128], kernels=["tiled"], budget=86_400)
+    assert [result.m for result in asked(steps, "search")] == [64] * 10 + [128] * 7
+    assert {result.m for result in asked(steps, "final")} == {64, 128}
+
+
+def test_a_sweep_that_could_not_be_uploaded_is_refused():
+    entries = tiled(10_000)
+    require_uploadable(RunSettings(plan="grid", shapes=[64], entries=entries), 100)
+    require_uploadable(RunSettings(plan="retime", shapes=[64], entries=entries), 1)
+    require_uploadable(RunSettings(plan="tune", budget=86_400), 100)
+    with pytest.raises(InputError, match=r"can be uploaded holds 2,000,000; use a lower --repeat"):
+        require_uploadable(RunSettings(plan="retime", shapes=[64], entries=entries[:2000]), 100)

@@ -1,0 +1,124 @@
+import csv
+import json
+
+import pytest
+from fastapi.testclient import TestClient
+
+from tests.kernels.own.project import project
+from tests.page.visiting import audit, measure
+from tests.reports.made_up import NVIDIA, result, run_of
+from tests.web.test_serve import patient_client, serve
+from webgemm.errors import InputError
+from webgemm.headless.studies import read_studies
+from webgemm.kernels.own import with_manifests
+from webgemm.web.app import create_app
+
+STUDY = 'plan = "grid"\nkernels = ["gemm.toml"]\nshapes = [32]\nlabels = { release = "<b>2" }\n'
+INTEL = {"webgpu": {"vendor": "intel", "architecture": "gen-12lp"}}
+SOFTWARE = {"webgpu": {"vendor": "google", "architecture": "swiftshader", "software": True}}
+
+
+@pytest.fixture
+def file(tmp_path):
+    project(tmp_path, manifest={"[8, 16]": "[4, 8, 16]"})
+    (tmp_path / "ours.toml").write_text(STUDY)
+    return tmp_path / "ours.toml"
+
+
+def site(file, db=None):
+    studies, manifests = read_studies([file], pytest.fail)
+    catalogue, _ = with_manifests(manifests)
+    db = db or f"sqlite:///{file.with_name('runs.db')}"
+    return TestClient(create_app(db, catalogue=catalogue, studies=studies))
+
+
+def join(client, environment, times, *more, study="ours"):
+    """`times` are milliseconds for each TILE; None is a wrong answer."""
+    own = {"kernel": "my-gemm", "size": 32, "own": True}
+    own["kernel_version"] = client.app.state.catalogue["my-gemm"].fingerprint
+    wrong = {"status": "wrong", "reason": "=1+<i>\0"}
+    results = [
+        result([ms] if ms else [], params={"TILE": tile}, **own, **({} if ms else wrong))
+        for tile, ms in times.items()
+    ]
+    run = run_of(*results, *more, environment=environment, plan="grid", labels={"study": study})
+    reply = client.post("/api/runs", content=run.model_dump_json())
+    assert reply.status_code == 201
+    return reply.json()
+
+
+def test_the_best_setting_is_right_everywhere_and_fastest_over_all(file, db_url):
+    with site(file, db_url) as client:
+        assert client.get("/api/studies/ours").json()["runs"] == 0
+        assert "No results yet" in client.get("/studies/ours/results").text
+        join(client, NVIDIA, {4: 2, 8: 3, 16: 1})
+        join(client, SOFTWARE, {4: 400, 8: 100, 16: 50})
+        join(client, NVIDIA, {4: 0.1}, study="theirs")
+        assert client.get("/api/studies/ours").json()["best"]["params"] == {"TILE": 16}
+
+        spoiler = join(client, INTEL, {4: 10, 8: 10, 16: None})
+        found = client.get("/api/studies/ours").json()
+        assert (found["runs"], len(found["gpus"]), found["best"]["params"]) == (3, 3, {"TILE": 8})
+        assert found["best"]["mean_share"] == pytest.approx((1 / 3 * 1 / 2 * 1) ** (1 / 3))
+        text = client.get("/studies/ours/results").text
+        assert "Wrong answers" in text and "=1+&lt;i&gt;" in text and "<i>" not in text
+        rows = list(csv.DictReader(client.get("/api/studies/ours/results.csv").text.splitlines()))
+        [wrong] = [row for row in rows if row["status"] == "wrong"]
+        assert (len(rows), wrong["setting"], wrong["reason"]) == (9, "TILE=16", "'=1+<i>")
+
+        token = {"authorization": f"Bearer {spoiler['delete_token']}"}
+        client.delete(f"/api/runs/{spoiler['id']}", headers=token).raise_for_status()
+        assert client.get("/api/studies/ours").json()["best"]["params"] == {"TILE": 16}
+
+
+def test_a_users_kernel_is_shown_only_under_its_study(file):
+    ours = result([1], kernel="naive", size=32)
+    with site(file) as client:
+        stored = join(client, NVIDIA, {8: 1}, ours)
+        assert "/studies/ours/results" in client.get(stored["url"]).text
+        for path in ("/leaderboard", "/api/leaderboard", "/insights", "/api/export.jsonl", "/api/export.csv"):
+            assert "H200" not in client.get(path).raise_for_status().text, path
+        assert client.get("/gpus/nvidia-h200").status_code == 404
+        assert [s["kernel"] for s in client.get("/api/studies/ours").json()["best_by_kernel"]] == ["my-gemm"]
+
+        join(client, NVIDIA, {}, ours)
+        assert len(client.get("/api/export.jsonl").text.splitlines()) == 1
+        assert client.get("/gpus/nvidia-h200").status_code == 200
+
+
+def test_runs_of_an_edited_shader_do_not_pool(file):
+    with site(file) as client:
+        join(client, NVIDIA, {8: None, 16: 1})
+    shader = file.with_name("gemm.wgsl")
+    shader.write_text(shader.read_text().replace("i++", "i += 1u"))
+    with site(file) as client:
+        join(client, NVIDIA, {8: 2, 16: 3})
+        found = client.get("/api/studies/ours").json()
+        assert (found["runs"], found["outdated_runs"], found["best"]["params"]) == (1, 1, {"TILE": 8})
+
+
+def test_only_the_operators_studies_exist(file):
+    with site(file) as client:
+        text = client.get("/studies/ours").text
+        assert "my-gemm (3 settings)" in text and "It takes about" in text and "<b>" not in text
+        for path in ("/studies/gemm", "/studies/ours.toml/results", "/api/studies/{{7*7}}"):
+            assert client.get(path).status_code == 404
+    (file.parent / "again").mkdir()
+    (twin := file.parent / "again/ours.toml").write_text("budget = 1")
+    with pytest.raises(InputError, match="two studies are named ours"):
+        read_studies([file, twin], pytest.fail)
+
+
+def test_a_visitor_joins_a_study_on_several_workers(file, page):
+    with serve("--study=ours.toml", "--workers=2", cwd=file.parent) as (url, _), patient_client(url) as client:
+        run = measure(page, f"{url}studies/ours")
+        assert run["labels"] == {"release": "<b>2", "study": "ours"}
+        assert run["environment"]["browser_version"] == page.context.browser.version
+        page.get_by_role("link", name="See how it compares").wait_for()
+        found = client.get("/api/studies/ours").json()
+        assert found["runs"] == 1 and found["gpus"][0]["software"], json.dumps(found)
+        assert sorted(s["params"]["TILE"] for s in found["products"][0]["settings"]) == [4, 8, 16]
+        audit(page)
+        page.get_by_role("link", name="the study’s results").click()
+        page.get_by_role("heading", name="The best setting for them all").wait_for()
+        audit(page)
