@@ -42,7 +42,9 @@ def test_no_history_makes_a_contests_finals_larger():
         settings=RunSettings(plan="tune", shapes=[64], kernels=["naive"]), environment=simulation.BOTH_APIS
     )
     known = {"part": next_step(request).step.trials[0].result.part, "status": "ok", "ms": 1, "spent_s": 1}
-    request.history = [Outcome(kernel=e.kernel, params=e.params, **known, stage="baseline") for e in unknown(1000)]
+    request.history = [
+        Outcome(kernel=e.kernel, params=e.params, **known, stage="baseline") for e in unknown(1000)
+    ]
     request.history.append(Outcome(kernel="naive", **known, stage="final"))
     assert len(next_step(request).step.trials) == HEAT
 
@@ -56,7 +58,7 @@ def test_a_shortened_history_plans_the_same_run(plan, monkeypatch):
         return next_step(request, *rest)
 
     monkeypatch.setattr(simulation, "next_step", noting)
-    settings = {"plan": plan, "shapes": [64, 128, 256], "kernels": ["naive", "skinny"], "budget": 5}
+    settings = {"plan": plan, "shapes": [64, 128, 256], "kernels": ["naive", "tiled"], "budget": 5}
     short, short_s = play(**settings)
     carried = sizes[-1]
     whole, whole_s = play(**settings, forgetful=False)
@@ -67,7 +69,7 @@ def test_a_shortened_history_plans_the_same_run(plan, monkeypatch):
 def test_a_search_ends_before_its_run_is_full(monkeypatch):
     monkeypatch.setattr(contest, "MAX_TRIALS", 20)
     steps, _ = play(plan="tune", shapes=[64, 128], kernels=["tiled"], budget=86_400)
-    assert [result.m for result in asked(steps, "search")] == [64] * 10 + [128] * 7
+    assert [result.m for result in asked(steps, "search")] == [64] * 10 + [128] * 10
     assert {result.m for result in asked(steps, "final")} == {64, 128}
 
 

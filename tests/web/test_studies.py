@@ -110,7 +110,10 @@ def test_only_the_operators_studies_exist(file):
 
 
 def test_a_visitor_joins_a_study_on_several_workers(file, page):
-    with serve("--study=ours.toml", "--workers=2", cwd=file.parent) as (url, _), patient_client(url) as client:
+    with (
+        serve("--study=ours.toml", "--workers=2", cwd=file.parent) as (url, _),
+        patient_client(url) as client,
+    ):
         run = measure(page, f"{url}studies/ours")
         assert run["labels"] == {"release": "<b>2", "study": "ours"}
         assert run["environment"]["browser_version"] == page.context.browser.version

@@ -19,10 +19,10 @@ Key = TypeVar("Key", bound=Hashable)
 Item = TypeVar("Item")
 
 
-def grouped(results: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
+def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
     groups: dict[Key, list[Item]] = {}
-    for result in results:
-        groups.setdefault(key(result), []).append(result)
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
     return groups
 
 
