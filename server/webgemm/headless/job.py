@@ -16,6 +16,7 @@ from webgemm.layers import read_layers
 from webgemm.model import RIVALS, Params, Run
 from webgemm.model.files import load_run
 from webgemm.model.labels import read_labels
+from webgemm.model.operation import read_precision
 from webgemm.plans.bounds import require_uploadable
 from webgemm.plans.like import settings_like
 from webgemm.plans.planner import checked, plans
@@ -117,7 +118,9 @@ def _like(
         raise InputError(f"--like takes what to measure from the run; drop --{fixed[0].replace('_', '-')}")
     base, file = (like, None) if isinstance(like, Run) else (load_run(like), like)
     origin = file or "the run"
-    only = RunSettings.model_validate(options)
+    # The run gives the weights, so a precision here need not suit dense ones.
+    only = RunSettings.model_validate(options | {"precisions": []})
+    only.precisions = [read_precision(str(name)) for name in options.get("precisions", ())]
     published = dict.fromkeys(result.kernel for result in base.results if result.published)
     wanted = [choose("kernel", name, [*published, *catalogue, *RIVALS]) for name in only.kernels]
     catalogue = with_kernels_of(base, file, wanted or published, catalogue)

@@ -51,7 +51,7 @@ def _headline(view: RunView) -> Table:
     headline = view.headline
     notes = [
         *headline.details,
-        *(f"{fact.name}: {fact.value} ({fact.remark})" for fact in headline.facts),
+        *(f"{fact.name}: {fact.value}" + f" ({fact.remark})" * bool(fact.remark) for fact in headline.facts),
         *(f"{notice.lead} {notice.text}" for notice in view.notices),
         *([f"Labels: {assignments(view.run.labels)}"] if view.run.labels else []),
     ]
