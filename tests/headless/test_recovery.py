@@ -114,6 +114,19 @@ def test_a_hung_compile_times_out(tmp_path, wrap):
     assert "silent for 8 s" in assert_complete(tmp_path, "timeout").results[1].reason
 
 
+def test_a_shader_that_never_ends_costs_one_trial(tmp_path):
+    """As in software, where it holds up the whole GPU process. The page's long waits are cut short."""
+    hang = """{
+      const [never, every] = [() => new Promise(() => {}), setInterval];
+      navigator.gpu.requestAdapter = GPUQueue.prototype.onSubmittedWorkDone = never;
+      GPUBuffer.prototype.mapAsync = never;
+      window.setInterval = (work, ms) => every(work, [30_000, 31_000, 150_000].includes(ms) ? 500 : ms);
+    }"""
+    done = swept(tmp_path, "grid.toml", wrap=on_culprit(hang))
+    assert done.returncode == 0 and " hung." in done.stderr
+    assert_complete(tmp_path, "timeout")
+
+
 def test_a_device_that_stays_lost_is_replaced_with_its_browser(tmp_path):
     gone = on_culprit("this.destroy(); navigator.gpu.requestAdapter = async () => null;")
     done = swept(tmp_path, "grid.toml", wrap=gone)

@@ -28,6 +28,8 @@ T = TypeVar("T")
 SILENCE_S = 180
 _MOST_FRUITLESS_BROWSERS = 5
 _GPU_GONE = "the GPU did not come back"
+# Such a shader runs on, and every later trial in that browser would wait behind it.
+_SHADER_HUNG = ("the first product took over", "the GPU's work took over")
 
 
 class Watcher(Protocol):
@@ -89,6 +91,8 @@ class Sweep:
             self.watcher.result(result)
         if any(r["status"] == "ok" for r in results) or (entry.get("probe") or {}).get("value") is not None:
             self._fruitless = 0
+        if hung := next((r for r in results if (r.get("reason") or "").startswith(_SHADER_HUNG)), None):
+            raise BrowserLostError(f"{hung['kernel']} hung")
 
     def _running(self) -> Entry:
         """The `begin` of the trial in progress, or an empty entry."""
