@@ -18,6 +18,7 @@ from tests.headless.rig import (
     started,
     swept,
 )
+from tests.kernels.own.project import project
 from tests.support import webgemm
 from webgemm import load_run
 
@@ -115,16 +116,16 @@ def test_a_hung_compile_times_out(tmp_path, wrap):
 
 
 def test_a_shader_that_never_ends_costs_one_trial(tmp_path):
-    """As in software, where it holds up the whole GPU process. The page's long waits are cut short."""
-    hang = """{
-      const [never, every] = [() => new Promise(() => {}), setInterval];
-      navigator.gpu.requestAdapter = GPUQueue.prototype.onSubmittedWorkDone = never;
-      GPUBuffer.prototype.mapAsync = never;
-      window.setInterval = (work, ms) => every(work, [30_000, 31_000, 150_000].includes(ms) ? 500 : ms);
+    endless = {"i++": "i += select(1u, dims.m >> 20u, TILE == 8u)"}
+    manifest = project(tmp_path, shader=endless)
+    impatient = """{
+      const every = setInterval;
+      window.setInterval = (work, ms) => every(work, ms === 150_000 ? 6000 : ms);
     }"""
-    done = swept(tmp_path, "grid.toml", wrap=on_culprit(hang))
-    assert done.returncode == 0 and " hung." in done.stderr
-    assert_complete(tmp_path, "timeout")
+    done = swept(tmp_path, "--plan=grid", "--shape=8", f"--kernel={manifest}", wrap=impatient)
+    assert done.returncode == 0 and "my-gemm hung" in done.stderr
+    outcomes = [(r.params["TILE"], r.status) for r in load_run(tmp_path / "run.json").results]
+    assert outcomes == [(8, "timeout"), (16, "ok"), (16, "ok")]
 
 
 def test_a_device_that_stays_lost_is_replaced_with_its_browser(tmp_path):

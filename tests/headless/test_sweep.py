@@ -8,6 +8,7 @@ import pytest
 import webgemm as api
 from scripts.gate_trial import slowdown_script
 from tests.headless.rig import GRID, grid_statuses, on_culprit, swept
+from tests.kernels.own.project import project
 from tests.reports.made_up import NVIDIA
 from tests.support import webgemm
 from webgemm.headless.server import serving
@@ -42,6 +43,21 @@ def tuned(tmp_path_factory):
         assert done.returncode == 0, done.stderr
         stored = httpx.get(f"{url}/api/export.jsonl").json()
     return folder / "run.json", done, stored
+
+
+def test_a_long_list_runs_in_long_steps_and_keeps_its_labels(tmp_path):
+    """Only the first, the last and one setting of a step's second heat suit the shape."""
+    values = {"TILE = [8, 16]": f"TILE = [8]\nX = {list(range(46))}\nY = {list(range(46))}"}
+    values['"TILE * TILE <= 256"'] = '"46 * X + Y + m - 8 in (0, 40, 2115)"'
+    project(tmp_path, manifest=values, shader={"struct": "const X = 0;\nconst Y = 0;\nstruct"})
+    (tmp_path / "long.toml").write_text(
+        'plan = "retime"\nshapes = [8]\n[grid."gemm.toml"]\nX = "all"\nY = "all"'
+    )
+    done = swept(tmp_path, "long.toml", "--label=commit=abc")
+    assert done.returncode == 0 and "Labels: commit=abc" in done.stdout, done.stderr
+    run = api.load_run(tmp_path / "run.json")
+    assert (len(run.results), run.labels) == (2116, {"commit": "abc"})
+    assert [place for place, result in enumerate(run.results) if result.published] == [0, 40, 2115]
 
 
 def test_a_sweep_writes_prints_and_uploads_its_run(tuned):
