@@ -73,7 +73,7 @@ def _beside(path: Path, kernel: Any) -> str:
     return str(path.parent / kernel.strip()) if is_manifest(kernel) else str(kernel)
 
 
-def read_sweep_file(path: Path, given: Catalogue) -> SweepFile:
+def read_sweep_file(path: Path, given: Catalogue | None = None) -> SweepFile:
     """A manifest's or a model's path starts from its folder. A kernel in `given` outranks one of its name."""
     table = read_toml(path)
     if "source" in table and "bindings" in table:
@@ -90,7 +90,7 @@ def read_sweep_file(path: Path, given: Catalogue) -> SweepFile:
             raise InputError("grid must hold a table for each kernel, such as [grid.tiled]")
         catalogue, named = with_manifests(_beside(path, k) for k in options.get("kernels", []))
         catalogue, gridded = with_manifests((_beside(path, kernel) for kernel in grids), catalogue)
-        catalogue = Catalogue({**catalogue, **given}.values())
+        catalogue = Catalogue({**catalogue, **(given or {})}.values())
         entries, skipped = _expand(zip(map(catalogue.find, gridded), grids.values(), strict=True))
     except ValueError as error:
         raise InputError(f"{path}: {error}") from None
