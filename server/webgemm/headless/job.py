@@ -119,8 +119,9 @@ def _like(
     base, file = (like, None) if isinstance(like, Run) else (load_run(like), like)
     origin = file or "the run"
     # The run gives the weights, so a precision here need not suit dense ones.
+    precisions = [read_precision(str(name)) for name in options.get("precisions", ())]
     only = RunSettings.model_validate(options | {"precisions": []})
-    only.precisions = [read_precision(str(name)) for name in options.get("precisions", ())]
+    only = only.model_copy(update={"precisions": precisions})
     published = dict.fromkeys(result.kernel for result in base.results if result.published)
     wanted = [choose("kernel", name, [*published, *catalogue, *RIVALS]) for name in only.kernels]
     catalogue = with_kernels_of(base, file, wanted or published, catalogue)
