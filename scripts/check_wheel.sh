@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Builds the wheel, installs it outside the checkout, and checks that it serves and sweeps.
+# Builds the wheel, installs it outside the checkout, and checks that it serves, sweeps and bundles.
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 work=$(mktemp -d)
@@ -29,4 +29,6 @@ assert run.winner(run.operations()[0]), "the sweep published nothing"
 for path in ("/", "/static/page/main.js", "/leaderboard", f"/runs/{run.id}", "/api/best?shape=64"):
     httpx.get(sys.argv[1] + path, trust_env=False).raise_for_status()
 PYTHON
-echo "The wheel serves and sweeps."
+venv/bin/webgemm bundle --shape 4x64x64 --weights q4 --out matmul
+node --input-type=module --eval 'import { layers } from "./matmul/index.js"; process.exit(layers[0].k - 64)'
+echo "The wheel serves, sweeps and bundles."

@@ -11,6 +11,7 @@ __all__ = [
     "Operation",
     "Result",
     "Run",
+    "bundle",
     "compare",
     "load_run",
     "render_kernel",

@@ -23,6 +23,7 @@ __all__ = [
     "Operation",
     "Result",
     "Run",
+    "bundle",
     "compare",
     "load_run",
     "render_kernel",
@@ -134,3 +135,39 @@ def render_kernel(
     family = kernel_from(fspath(kernel))
     op = operation_for(family, _shape_text(shape), None if precision == "f32" else precision, **typed)
     return export_kernel(family, family.resolve(params or {}), op, format)
+
+
+def bundle(
+    out: FilePath,
+    *,
+    shapes: Sequence[ShapeLike] = (),
+    operations: Sequence[Operation] = (),
+    model: FilePath | None = None,
+    rows: Sequence[int] | int = (),
+    file: FilePath | None = None,
+    runs: Sequence[Run | FilePath] | Run | FilePath = (),
+    db: str | None = None,
+    precisions: Sequence[str] = (),
+    alpha: float | None = None,
+    beta: float | None = None,
+    trans_a: bool = False,
+    trans_b: bool = False,
+    batch: int | None = None,
+    bias: bool = False,
+    activation: str | None = None,
+    weights: str | None = None,
+    block: int | None = None,
+    zero_points: bool = False,
+) -> Path:
+    """Writes a bundle, as `webgemm bundle` does, and gives the path of its `index.js`."""
+    from webgemm.headless.bundling import make_bundle
+
+    asked = {
+        "shapes": [_shape_text(shape) for shape in ([shapes] if isinstance(shapes, str) else shapes)],
+        "precisions": _names(precisions),
+        **{"model": model, "rows": [rows] if isinstance(rows, int) else list(rows), **_variant(locals())},
+    }
+    listed = [runs] if isinstance(runs, Run | str | PathLike) else runs
+    sources = [run if isinstance(run, Run) else Path(run) for run in listed]
+    make_bundle(Path(out), asked, Path(file) if file else None, sources, db, operations=operations)
+    return Path(out, "index.js")

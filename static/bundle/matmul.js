@@ -58,8 +58,8 @@ export class Matmul {
     // Only tuning on this page can condemn the spare, so that a damaged store leaves something to run.
     for (const program of tuned?.wrong ?? []) if (program !== SPARE) programs.dropped.set(program, WRONG);
     const picking = this.#advice.map(async (advised, place) => {
-      const winner = this.#candidates(place).filter((program) => program === tuned?.winners[place]);
-      for (const program of [...winner, ...advised.map(([each]) => each)]) {
+      const kept = [...programs.layer.programs.keys()].filter((program) => program === tuned?.picks[place]);
+      for (const program of [...kept, ...advised.map(([each]) => each)]) {
         if (!programs.obstacle(program) && (await programs.compile(program))) return program;
       }
       return SPARE;
@@ -192,7 +192,9 @@ export class Matmul {
       return found[place] ?? trusted ?? SPARE;
     });
     const wrong = [...programs.dropped.keys()].filter((program) => programs.dropped.get(program) === WRONG);
-    this.#tuned = { budgetMs, winners, wrong };
+    // A tuning that timed nothing does not stand in for the next.
+    const spentMs = winners.some((winner) => winner !== null) ? budgetMs : 0;
+    this.#tuned = { budgetMs: spentMs, picks: this.#picks, winners, wrong };
     const checked = tuner.right.size + tuner.wrong.size;
     return report(checked, checked > 0 && (await keep(store, key, this.#tuned)));
   }

@@ -1,6 +1,6 @@
 /** Where the outcome of tuning is kept. Whatever goes wrong here costs only the tuning. */
 /** @import { Store } from "./types.js" */
-/** @typedef {{ budgetMs: number, winners: (number | null)[], wrong: number[] }} Tuned */
+/** @typedef {{ budgetMs: number, picks: number[], winners: (number | null)[], wrong: number[] }} Tuned */
 
 const STORE_PATIENCE_MS = 1000;
 
@@ -53,9 +53,9 @@ export const USUAL_STORE =
 export async function recall(store, key) {
   try {
     const reading = Promise.resolve(store.getItem ? store.getItem(key) : store.get(key));
-    const { budgetMs, winners, wrong } = JSON.parse(await within(STORE_PATIENCE_MS, reading));
-    const whole = budgetMs >= 0 && Array.isArray(winners) && wrong.every(Number.isInteger);
-    return whole ? { budgetMs, winners, wrong } : undefined;
+    const { budgetMs, picks, winners, wrong } = JSON.parse(await within(STORE_PATIENCE_MS, reading));
+    const whole = budgetMs >= 0 && [picks, winners].every(Array.isArray) && wrong.every(Number.isInteger);
+    return whole ? { budgetMs, picks, winners, wrong } : undefined;
   } catch {
     return undefined;
   }

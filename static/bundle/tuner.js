@@ -1,17 +1,19 @@
 /** Finds each class's fastest right program, for as long as a budget lasts. */
 /** @import { Programs } from "./programs.js" */
-import { learnToWait } from "../engine/webgpu/waiting.js";
+import { learnToWait, promptly } from "../engine/webgpu/waiting.js";
 import { Bench } from "./bench.js";
 import { tensorsAt } from "./programs.js";
 import { within } from "./store.js";
 
-/** Long against a wall clock's step and a round trip to the GPU. */
-const SAMPLE_MS = 3;
+/** A sample is long against a wall clock's step, and against an empty round trip to the GPU. */
+const [LEAST_SAMPLE_MS, ROUND_TRIPS_A_SAMPLE] = [3, 5];
 const MOST_REPEATS = 512;
 /** A figure is the least of its samples: with fewer it is not believed, and with more it gains little. */
 const [LEAST_SAMPLES, ENOUGH_SAMPLES] = [2, 5];
 /** By which a challenger must beat the advice. */
 const MARGIN = 1.02;
+/** A program this many times as slow as the best gets no more samples. */
+const BEATEN = 1.3;
 /** One program is the same code at any M. This many rows cross a tile's edge, and are quick to read back. */
 const MOST_CHECKED_ROWS = 133;
 /** Weights that take turns up to this size come from memory, as a model's do, and not from a cache. */
@@ -28,10 +30,22 @@ const COMPILING_SHARE = 0.6;
  */
 
 /** Time a row, summed over the sizes. @param {Heat} heat @param {number} program */
-function costOf({ sizes, samples }, program) {
+function costOf({ sizes, samples }, program, least = LEAST_SAMPLES) {
   const taken = samples.get(program) ?? [];
-  if (taken.length < LEAST_SAMPLES) return Infinity;
+  if (taken.length < least) return Infinity;
   return sizes.reduce((sum, m, size) => sum + Math.min(...taken.map((times) => times[size])) / m, 0);
+}
+
+/** The shortest of a few. @param {GPUDevice} device */
+async function roundTripMs(device) {
+  let least = Infinity;
+  for (let trip = 0; trip < LEAST_SAMPLES; trip++) {
+    const start = performance.now();
+    device.queue.submit([device.createCommandEncoder().finish()]);
+    await promptly(device, device.queue.onSubmittedWorkDone());
+    least = Math.min(least, performance.now() - start);
+  }
+  return least;
 }
 
 export class Tuner {
@@ -41,6 +55,7 @@ export class Tuner {
   wrong = new Set();
   /** The latest product's time and M, from which the next one's is foreseen. */
   #pace = { ms: 0, m: 1 };
+  #sampleMs = LEAST_SAMPLE_MS;
   #ended = false;
 
   /** @param {Programs} programs @param {Contest[]} contests by rising M @param {number} budgetMs */
@@ -58,7 +73,7 @@ export class Tuner {
 
   /** No dispatch can be called off either, so one begins only with time to spare. @param {number} m */
   #affords(m) {
-    return 3 * this.#pace.ms * Math.max(1, m / this.#pace.m) + SAMPLE_MS < this.#left;
+    return 3 * this.#pace.ms * Math.max(1, m / this.#pace.m) + this.#sampleMs < this.#left;
   }
 
   /** Each class's second choice, then each one's third, and so on. */
@@ -75,14 +90,22 @@ export class Tuner {
     await Promise.all(Array.from({ length: Math.ceil(cores / 2) }, worker));
   }
 
-  /** @param {Bench} bench @param {number} program @param {number} m */
-  async #check(bench, program, m) {
+  /** @param {Bench} bench @param {number} program @param {number} usual the M that it is meant for */
+  async #check(bench, program, usual) {
+    // More rows than it takes at once, and an odd count.
+    const more = Math.min(2 * usual + 1, MOST_CHECKED_ROWS);
+    const m = this.programs.refusal(more) || !this.programs.fits(program, more) ? usual : more;
     if (this.right.has(program) || this.wrong.has(program) || !this.#affords(m)) return;
     const start = performance.now();
     const right = await bench.isRight(program, m);
     if (right !== undefined) (right ? this.right : this.wrong).add(program);
-    // An upper bound, until something has been timed.
-    if (!this.heats.some(({ samples }) => samples.size)) this.#pace = { ms: performance.now() - start, m };
+    if (this.heats.some(({ samples }) => samples.size)) return;
+    this.#pace = { ms: performance.now() - start, m };
+    // Some drivers finish compiling at the first dispatch, so a slow check may overstate the pace.
+    const doubted = right && !this.#affords(4 * m) && this.#pace.ms < this.#left;
+    if (doubted && (await bench.reserve(m))) {
+      this.#pace.ms = Math.min(this.#pace.ms, await bench.time(program, m, 1));
+    }
   }
 
   /** One more sample at each size. @param {Bench} bench @param {Heat} heat @param {number} program */
@@ -93,12 +116,17 @@ export class Tuner {
       // All of a class's programs repeat equally often, so that the round trip weighs on each alike.
       let repeats = heat.repeats[size] ?? 1;
       let ms = await bench.time(program, m, repeats);
-      while (!heat.repeats[size] && ms < SAMPLE_MS && repeats < MOST_REPEATS && this.#left > SAMPLE_MS) {
-        repeats = Math.min(MOST_REPEATS, Math.ceil(repeats * Math.min(8, (1.5 * SAMPLE_MS) / ms)));
+      while (
+        !heat.repeats[size] &&
+        ms < this.#sampleMs &&
+        repeats < MOST_REPEATS &&
+        this.#left > this.#sampleMs
+      ) {
+        repeats = Math.min(MOST_REPEATS, Math.ceil(repeats * Math.min(8, (1.5 * this.#sampleMs) / ms)));
         ms = await bench.time(program, m, repeats);
       }
       // A first sample can be slow for other reasons, and then asks for too few.
-      if (heat.repeats[size] && ms < SAMPLE_MS / 2 && repeats < MOST_REPEATS) {
+      if (heat.repeats[size] && ms < this.#sampleMs / 2 && repeats < MOST_REPEATS) {
         heat.repeats = [];
         heat.samples.clear();
         return true;
@@ -114,15 +142,18 @@ export class Tuner {
   /** Gives each of a class's programs that could still win a turn. @param {Bench} bench @param {Heat} heat */
   async #round(bench, heat) {
     const largest = Math.max(...heat.sizes);
-    const best = Math.min(...heat.candidates.map((program) => costOf(heat, program)));
+    const best = () => Math.min(...heat.candidates.map((program) => costOf(heat, program)));
     let busy = false;
     for (const program of heat.candidates) {
       if (!this.programs.ready.has(program) || !this.programs.fits(program, largest)) continue;
-      await this.#check(bench, program, Math.min(largest, MOST_CHECKED_ROWS));
+      await this.#check(bench, program, largest);
       const taken = heat.samples.get(program)?.length ?? 0;
-      const beaten = taken >= LEAST_SAMPLES && costOf(heat, program) > 1.25 * best;
+      const beaten = taken > 0 && costOf(heat, program, 1) > BEATEN * best();
       if (!this.right.has(program) || beaten || taken >= ENOUGH_SAMPLES || !this.#affords(largest)) continue;
-      if (await bench.reserve(largest)) busy = (await this.#sample(bench, heat, program)) || busy;
+      if (!(await bench.reserve(largest))) continue;
+      busy = (await this.#sample(bench, heat, program)) || busy;
+      // A new leader is confirmed at once, since there may be no next round.
+      if (costOf(heat, program, 1) < best()) await this.#sample(bench, heat, program);
     }
     return busy;
   }
@@ -137,6 +168,10 @@ export class Tuner {
   /** Each class's winner, or null where the budget did not reach. @param {boolean} software */
   async run(software) {
     const { layer, device } = this.programs;
+    if (this.#left > 0) {
+      await learnToWait(device);
+      this.#sampleMs = Math.max(LEAST_SAMPLE_MS, ROUND_TRIPS_A_SAMPLE * (await roundTripMs(device)));
+    }
     let compiled = false;
     const compiling = this.#compileAll().then(() => {
       compiled = true;
@@ -146,14 +181,13 @@ export class Tuner {
       const weights = tensorsAt(layer, 1).filter(({ name }) => layer.sample.rotated.includes(name));
       const bytes = weights.reduce((sum, tensor) => sum + tensor.bytes, 0);
       const copies = software || !bytes ? 1 : Math.min(MOST_COPIES, PAST_ANY_CACHE_BYTES / bytes);
-      if (this.#left > 0) await learnToWait(device);
       let going = this.#left > 0 && (await bench.load(copies));
       const heats = this.heats.filter(({ sizes }) => sizes.length);
       // Being right comes first: what is in use is checked before anything is timed.
       for (const { candidates, sizes } of going ? heats : []) {
-        await this.#check(bench, candidates[0], Math.min(...sizes, MOST_CHECKED_ROWS));
+        await this.#check(bench, candidates[0], sizes[0]);
       }
-      while (going && this.#left > SAMPLE_MS) {
+      while (going && this.#left > this.#sampleMs) {
         const waiting = !compiled;
         let busy = false;
         for (const heat of heats) busy = (await this.#round(bench, heat)) || busy;

@@ -14,7 +14,7 @@ from webgemm.advice.evidence import fault_counts, is_suspect
 from webgemm.advice.likeness import carries
 from webgemm.advice.ranking import SHARES, Ranking
 from webgemm.crowd.figures import FIGURE_COLUMNS, Figure, figure_of
-from webgemm.gpus import identify
+from webgemm.gpus import Identity, identify
 from webgemm.kernels.address import shader_url
 from webgemm.kernels.declaration import Setting
 from webgemm.kernels.families.tiled_starts import PANEL
@@ -101,6 +101,13 @@ def _commonest_row(store: Store, text: str, api: str) -> Any:
         # A model alone, such as "H200", may not tell its vendor.
         queries.append(query.where(sa.func.lower(summaries.c.model) == text.strip().lower()))
     return next((row for each in queries for row in store.rows(each.limit(1))), None)
+
+
+def identities(store: Store, asked: Sequence[str]) -> list[Identity]:
+    """Of slugs, names or renderer strings, measured or not."""
+    store.refresh(api="webgpu")
+    rows = ((text, _commonest_row(store, text, "webgpu")) for text in asked if text.strip())
+    return [identity_of(row) if row else identify(text) for text, row in rows]
 
 
 def _has_panel(row: Any) -> bool:

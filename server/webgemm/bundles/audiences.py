@@ -12,6 +12,8 @@ from webgemm.kernels.families.tiled_starts import class_of
 from webgemm.model import Operation, Params, WebGpu
 
 _ADAPTER_WORDS = ("vendor", "architecture", "device", "description")
+# Each costs time to rank and bytes to ship. Past this many, models and then architectures join wider groups.
+_MOST_MEASURED = 16
 
 
 class _AnyRows(Caller):
@@ -68,5 +70,8 @@ def audiences(adviser: Adviser, gpus: Collection[Identity] = ()) -> list[Audienc
         if known and (_concerns(group, gpus) if gpus else group.match == "model" or not gpu.software):
             likeness = group.name if is_measured(group) else str(class_of(gpu.vendor))
             found.append(Audience(group.name, adapter, alike.setdefault(likeness, group)))
+    for narrowest in ("model", "architecture"):
+        if sum(is_measured(each.group) for each in found) > _MOST_MEASURED:
+            found = [each for each in found if each.group.match != narrowest]
     found += [Audience("software", {"software": True}, software), Audience("default", {}, default)]
     return [replace(x, group=replace(x.group, caller=_AnyRows(**vars(x.group.caller)))) for x in found]

@@ -69,6 +69,7 @@ def make_bundle(
     runs: Sequence[Run | Path] = (),
     db: str | None = None,
     notice: Callable[[str], None] = lambda text: None,
+    operations: Sequence[Operation] = (),
 ) -> list[Operation]:
     """`asked` has a sweep file's keys, and overrides the file's. Gives the layers, each at M = 1."""
     check_folder(out)
@@ -78,8 +79,10 @@ def make_bundle(
     typed = {name: v for name, v in asked.items() if v is not None and v is not False and v != []}
     options = {**(listed.options if listed else {}), **typed}
     loaded = [run if isinstance(run, Run) else load_run(run) for run in runs]
+    products = {name: options[name] for name in _PRODUCT_KEYS if name in options}
     try:
-        ops = _operations({name: options[name] for name in _PRODUCT_KEYS if name in options}, loaded, notice)
+        ops = _operations(products, [] if operations else loaded, notice)
+        ops += operations
     except ValidationError as error:
         raise InputError(explain(error)) from None
     layers = list(dict.fromkeys(op.but(m=1) for op in ops))

@@ -1,11 +1,16 @@
-"""The page that says which one kernel to ship."""
+"""The page that says which one kernel to ship, and the bundle that it offers."""
 
+import io
+import zipfile
 from typing import Annotated, get_args
 
 from fastapi import APIRouter, Query, Request, Response
 
+from webgemm.advice.adviser import Adviser
 from webgemm.advice.caller import STANDARD_FEATURES
-from webgemm.advice.ship import Option, commonest_gpus
+from webgemm.advice.ship import Option, commonest_gpus, identities
+from webgemm.bundles.package import bundle_files
+from webgemm.errors import InputError
 from webgemm.gpus import BACKEND_FAMILIES
 from webgemm.model import CORE_LIMITS, PRECISIONS, WebGpu
 from webgemm.model.variant import Weights
@@ -44,6 +49,7 @@ def ship_page(request: Request, store: StoreDep, query: Annotated[ShipQuery, Que
         "ship.html",
         shipment=shipment,
         query=query,
+        bundle_url=f"/ship/bundle.zip?{request.url.query}" if query.read_api() == "webgpu" else None,
         op=op,
         names={figure.gpu: figure.name for figure in (*offered, *shipment.gpus)},
         chosen=[figure.gpu for figure in shipment.gpus if query.gpu],
@@ -56,3 +62,19 @@ def ship_page(request: Request, store: StoreDep, query: Annotated[ShipQuery, Que
         backends={"": "Any", **BACKEND_FAMILIES},
         precisions={precision: precision for precision in PRECISIONS},
     )
+
+
+@router.get("/ship/bundle.zip")
+def ship_bundle(store: StoreDep, query: Annotated[ShipQuery, Query()]) -> Response:
+    if query.read_api() != "webgpu":
+        raise InputError("a bundle is for WebGPU; leave api out")
+    files = bundle_files(Adviser(store), [query.operation()], identities(store, query.gpu))
+    archive = io.BytesIO()
+    with zipfile.ZipFile(archive, "w") as zipped:
+        for name, text in files.items():
+            # With no date of its own, so that the same request gives the same bytes.
+            entry = zipfile.ZipInfo(name)
+            entry.external_attr = 0o644 << 16
+            zipped.writestr(entry, text, zipfile.ZIP_DEFLATED)
+    headers = {"Content-Disposition": 'attachment; filename="webgemm-bundle.zip"'}
+    return Response(archive.getvalue(), media_type="application/zip", headers=headers)

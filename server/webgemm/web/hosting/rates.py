@@ -33,7 +33,7 @@ class Rate:
 
 UPLOADS = Rate("uploads and deletions", 20, 20)
 PLANS = Rate("planning requests", 600, 60)
-DUMPS = Rate("downloads of a dump or the table", 4, 6)
+DUMPS = Rate("downloads of a dump, the table or a bundle", 4, 6)
 FILES = Rate("static files", 3000, 500)
 READS = Rate("requests", 240, 60)
 RATES = (UPLOADS, PLANS, DUMPS, FILES, READS)
@@ -44,7 +44,7 @@ def rate_for(method: str, path: str) -> Rate:
         return UPLOADS
     if path.startswith("/api/plan"):
         return PLANS
-    if path.startswith(("/api/export", "/api/table")):
+    if path.startswith(("/api/export", "/api/table", "/ship/bundle")):
         return DUMPS
     return FILES if path.startswith(("/static/", "/peers/")) else READS
 

@@ -1,0 +1,194 @@
+"""A bundle's picks, errors and tuning, on SwiftShader. Faults are planted by wrapping the browser's API."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.bundles.cases import assert_right, job
+from webgemm.bundles.package import bundle_files, write_bundle
+from webgemm.gpus import Identity
+from webgemm.model import Operation
+
+SMALL = Operation(m=1, n=70, k=256, weights="q4", bias=True)
+HUGE = Operation(m=1, n=8192, k=8192)
+SIZES = (1, 3, 40)
+
+OPEN = """async (options) => {
+  window.app = await (await import("./app.js")).open(navigator.gpu, "./index.js", options);
+  window.tiled = (code) => code.includes("const TILE_M");
+  window.layer = app.layers[0];
+  window.failure = async (work) => { try { await work(); } catch (error) { return error.message; } };
+}"""
+
+
+@pytest.fixture(scope="module")
+def url(adviser, serve_folder, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("bundle")
+    write_bundle(folder, bundle_files(adviser, [SMALL, HUGE], [Identity("qualcomm")]))
+    shutil.copy(Path(__file__).with_name("app.js"), folder)
+    (folder / "index.html").write_text("<!doctype html>")
+    (folder / "worker.js").write_text(
+        'import { runAll } from "./app.js";'
+        "onmessage = async ({ data }) => postMessage(await runAll(navigator.gpu, data).catch(String));"
+    )
+    with serve_folder(folder) as address:
+        yield address
+
+
+@pytest.fixture(scope="module")
+def tab(browser, url):
+    """One context, whose cache of compiled shaders the tests share."""
+    return browser.new_page()
+
+
+@pytest.fixture
+def start(tab, url):
+    def opened(**options):
+        tab.goto(url)
+        tab.evaluate(OPEN, options)
+        return tab
+
+    return opened
+
+
+def test_it_is_right_in_a_worker_and_what_was_tuned_there_is_remembered(start):
+    page = start()
+    in_worker = """(request) => new Promise((resolve) => {
+      const worker = new Worker("worker.js", { type: "module" });
+      worker.onmessage = ({ data }) => resolve(data);
+      worker.postMessage(request);
+    })"""
+    assert (
+        page.evaluate(
+            "async () => { await app.createMatmul(app.device, layer); return indexedDB.databases(); }"
+        )
+        == []
+    )
+    [reply] = page.evaluate(in_worker, {"url": "./index.js", "jobs": [job(SMALL, SIZES, budgetMs=4000)]})
+    assert_right(reply, SMALL, SIZES)
+    assert reply["tuning"]["stored"]
+    later = page.evaluate("""async () => {
+      const matmul = await app.createMatmul(app.device, layer);
+      const explained = matmul.explain(1);
+      const tuning = await matmul.tune({ budgetMs: 4000 });
+      indexedDB.deleteDatabase("webgemm-bundles");
+      return { explained, tuning };
+    }""")
+    assert later["explained"] == reply["explained"][0]
+    assert (later["tuning"]["checked"], later["tuning"]["tuned"]) == (0, reply["tuning"]["tuned"])
+
+
+def test_tuning_drops_a_kernel_that_is_wrong_in_one_element(start):
+    page = start()
+    before, tuning, after, restarted = page.evaluate(
+        r"""async ({ cases }) => {
+          const create = app.device.createShaderModule;
+          const spoiled = (code) => code.replace("c[i] = value;", "c[i] = value + f32(i == 9u);");
+          app.device.createShaderModule = ({ code }) => create({ code: tiled(code) ? code : spoiled(code) });
+          const store = new Map();
+          const matmul = await app.createMatmul(app.device, layer, { store });
+          const before = await app.multiply(matmul, cases);
+          const tuning = await matmul.tune({ budgetMs: 4000 });
+          const after = await app.multiply(matmul, cases);
+          const restarted = await app.createMatmul(app.device, layer, { store });
+          return [before, tuning, after, await app.multiply(restarted, cases)];
+        }""",
+        job(SMALL, SIZES),
+    )
+    with pytest.raises(AssertionError):
+        assert_right(before, SMALL, SIZES)
+    assert {setting["kernel"] for setting in tuning["wrong"]} == {"qmatvec"}
+    assert "wrong answer" in after["explained"][0]["why"]
+    assert_right(after, SMALL, SIZES)
+    assert_right(restarted, SMALL, SIZES)
+
+
+def test_a_kernel_that_does_not_compile_gives_way(start):
+    reply = start().evaluate(
+        """async ({ cases }) => {
+          const create = app.device.createShaderModule;
+          app.device.createShaderModule = ({ code }) => create({ code: tiled(code) ? code : "no" });
+          return app.multiply(await app.createMatmul(app.device, layer), cases);
+        }""",
+        job(SMALL, SIZES),
+    )
+    assert_right(reply, SMALL, SIZES)
+    assert "did not compile" in reply["explained"][0]["why"]
+
+
+def test_a_damaged_or_refused_store_costs_only_the_tuning(start):
+    replies, tuning = start().evaluate(
+        """async ({ cases }) => {
+          const refuse = () => { throw new Error("denied"); };
+          const texts = ["{", '{"budgetMs":9,"picks":[999,-1,"x",{}],"winners":[],"wrong":[0,999]}'];
+          const stores = [...texts, new Promise(() => {})].map((text) => ({ get: () => text }));
+          const replies = [];
+          let matmul;
+          for (const store of [...stores, { getItem: refuse, setItem: refuse }]) {
+            matmul = await app.createMatmul(app.device, layer, { store });
+            replies.push(await app.multiply(matmul, cases));
+          }
+          return [replies, await matmul.tune({ budgetMs: 500 })];
+        }""",
+        job(SMALL, [1]),
+    )
+    for reply in replies:
+        assert_right(reply, SMALL, [1])
+    assert not tuning["stored"]
+
+
+def test_scratch_is_shared_and_no_m_fails_for_want_of_it(start):
+    roomy = start(info={"vendor": "qualcomm"}).evaluate("""async () => {
+      const matmul = await app.createMatmul(app.device, layer);
+      const [a, b, c, scales, bias] = Array.from({ length: 5 }, () => app.buffer(2 ** 16));
+      const m = [60, 30, 15].find((m) => matmul.explain(m).scratchBytes > 4 * m * layer.k);
+      app.created.length = 0;
+      for (let call = 0; call < 50; call++) matmul.bind({ m, a, b, c, scales, bias });
+      const sizes = app.created.map(({ size }) => size).filter((size) => size > 16);
+      return { m, explained: matmul.explain(m), sizes };
+    }""")
+    m, needed = roomy["m"], roomy["explained"]["scratchBytes"]
+    assert roomy["explained"]["group"] == "vendor:qualcomm"
+    assert roomy["sizes"] == [needed]
+
+    small = {"maxStorageBufferBindingSize": needed - 16}
+    reply = start(info={"vendor": "qualcomm"}, limits=small).evaluate(
+        "async ({ cases }) => app.multiply(await app.createMatmul(app.device, layer), cases)", job(SMALL, [m])
+    )
+    assert_right(reply, SMALL, [m])
+    assert "too much scratch" in reply["explained"][0]["why"]
+
+
+def test_errors_name_the_cause(start):
+    messages = start(core=True).evaluate("""async () => {
+      const matmul = await app.createMatmul(app.device, { n: 70, k: 256, weights: "q4", bias: true });
+      const [a, b, c, scales, bias] = Array.from({ length: 5 }, () => app.buffer(2 ** 14));
+      const all = { m: 1, a, b, c, scales, bias };
+      const attempts = [
+        () => app.createMatmul(app.device, { n: 70, k: 256, weights: "q4" }),
+        () => app.createMatmul(app.device, app.layers[1]),
+        () => matmul.bind({ ...all, m: 200000 }),
+        () => matmul.bind({ ...all, m: 1.5 }),
+        () => matmul.bind({ ...all, m: 17 }),
+        () => matmul.bind({ ...all, scales: undefined }),
+        () => matmul.tune({ budgetMs: "soon" }),
+        () => matmul.destroy() ?? matmul.bind(all),
+      ];
+      const messages = [];
+      for (const attempt of attempts) messages.push(await failure(attempt));
+      return messages;
+    }""")
+    causes = [
+        '{"n":70,"k":256,"bias":true,"weights":"q4"}\n  {"n":8192,"k":8192}',
+        "requirements(adapter)",
+        "a takes 204800000 bytes",
+        "whole number",
+        "a is too small: it needs 17408 bytes",
+        "scales is missing",
+        "budgetMs",
+        "destroyed",
+    ]
+    assert [
+        (cause, said) for cause, said in zip(causes, messages, strict=True) if cause not in (said or "")
+    ] == []
