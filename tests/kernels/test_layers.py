@@ -6,7 +6,7 @@ from itertools import product
 import numpy as np
 import pytest
 
-from tests.kernels.harness import on_lavapipe, sampled_cases
+from tests.kernels.harness import sampled_cases
 from tests.kernels.reference import ACTIVATIONS
 from webgemm.kernels import kernels
 from webgemm.model import Environment, Operation, WebGpu
@@ -32,12 +32,6 @@ WEIGHTS = [
     {"weights": "q8", "block": 256, "batch": 2},
     {"weights": "q4", "block": 128, "zero_points": True},
 ]
-
-
-@pytest.fixture(scope="module")
-def lavapipe():
-    with on_lavapipe() as device:
-        yield device
 
 
 def small(p):

@@ -8,6 +8,7 @@ from tests.support import ROOT
 from webgemm import load_run
 from webgemm.kernels import find_kernel
 from webgemm.model import Api
+from webgemm.model.tensors import round_up
 
 RAGGED = (141, 269, 301)
 """More than the largest winning tile each way, and a multiple of none."""
@@ -27,11 +28,11 @@ def published_winners():
 
 
 def resized(op, m, n, k):
-    return op.model_copy(update={"m": m, "n": n, "k": k})
+    return op.but(m=m, n=n, k=round_up(k, op.depth_multiple), batch=min(op.batch, 2))
 
 
 def scaled_to_fragments(params, webgpu):
-    """A `matrix` setting for another size of fragment. Its tile spans as many fragments as before."""
+    """A setting for another size of fragment. Its tile spans as many fragments as before."""
     scaled = params | {"lanes": webgpu.subgroup_max}
     for side in "mnk":
         fragment = getattr(webgpu.matrix_configs[0], side)
@@ -42,10 +43,10 @@ def scaled_to_fragments(params, webgpu):
 
 @pytest.mark.parametrize("winner", published_winners())
 def test_a_published_winner_is_right(winner, lavapipe, swiftshader):
-    """Every parameter is as published, except that lavapipe dictates the lanes and fragments of `matrix`."""
+    """Every parameter is as published, but lavapipe dictates the lanes and fragments of subgroup matrices."""
     kernel, won = find_kernel(winner.kernel), winner.operation
     device = lavapipe if kernel.api == "webgpu" else swiftshader  # SwiftShader allows only 256 threads
     params = kernel.resolve(winner.params)
-    if kernel.name == "matrix":
+    if "fragment_m" in params:
         params = kernel.resolve(scaled_to_fragments(params, device.environment.webgpu))
     device.assert_right(kernel, params, resized(won, *map(min, (won.m, won.n, won.k), RAGGED)))

@@ -65,7 +65,12 @@ def test_the_command_exports_step_7_unless_told_otherwise():
 
 @pytest.mark.parametrize(
     ("arguments", "cause"),
-    [(["tiled"], "is for mygemm-6 and mygemm-7"), (["mygemm-6", "--precision", "f16"], "no f16 form")],
+    [
+        (["tiled"], "is for mygemm-6 and mygemm-7"),
+        (["mygemm-6", "--precision", "f16"], "no f16 form"),
+        (["--bias"], "does not implement bias"),
+        (["--weights", "q4"], "does not implement weights"),
+    ],
 )
 def test_what_has_no_glsl_form_is_refused(arguments, cause):
     done = webgemm("shader", *arguments, "--shape", "64", "--format", "glsl")

@@ -18,6 +18,8 @@ def compute_shader(kernel: Kernel, params: Params, op: Operation) -> str:
         raise InputError(f"format glsl is for {' and '.join(GLSL_KERNELS)}, not {kernel.name}{hint}")
     if op.precision != "f32":
         raise InputError(f"format glsl has no {op.precision} form; it has f32")
+    if refusal := kernel.refusal(op):
+        raise InputError(refusal)
     tiling = register_block(Setting(**params))
     a, b = operands(op)
     context = {
