@@ -320,3 +320,16 @@ def test_every_chosen_gpu_counts_in_what_to_ship(store):
     assert ShipQuery(shape="1x4096x4096").answer(store).choice.kernel == "matvec"
     in_f16 = ShipQuery(precision="f16acc").answer(store)
     assert in_f16.choice.features == ["shader-f16"] and in_f16.safe_range
+
+
+def test_a_group_s_advice_follows_uploads_hides_and_deletes(store):
+    first, second = (run(result(100, params), renderer=RTX_4090) for params in (A, B))
+    store.add(first)
+    assert (best(store).match, best(store).params) == ("vendor", A)
+    store.set_hidden(first.id, True)
+    store.add(second, "token")
+    assert best(store).params == B
+    store.delete(second.id, "token")
+    assert best(store).match == "default"
+    store.set_hidden(first.id, False)
+    assert best(store).params == A

@@ -9,6 +9,7 @@ from webgemm.advice.defaults import nothing_runs
 from webgemm.advice.evidence import fault_counts
 from webgemm.advice.likeness import is_modelled, kind_of
 from webgemm.advice.ranking import Ranked, Ranking
+from webgemm.advice.reader import Reader
 from webgemm.kernels import Kernel
 from webgemm.kernels.address import shader_url
 from webgemm.kernels.declaration import Setting
@@ -147,7 +148,7 @@ def _upgrade(ranking: Ranking, advised: Ranked) -> Upgrade | None:
     caller, op = ranking.caller, ranking.op
     if caller.api != "webgpu" or not (device := caller.environment.webgpu):
         return None
-    [better] = Ranking(ranking.store, caller.granted_more(), op).best()
+    [better] = Ranking(ranking.reader, caller.granted_more(), op).best()
     if caller.can_run(*better.kernel_and_params, op, ran_here=True):
         return None
     found, granted, gain = explained(better, op), CORE_LIMITS | device.limits, _gain(better, advised, ranking)
@@ -164,9 +165,10 @@ def _upgrade(ranking: Ranking, advised: Ranked) -> Upgrade | None:
 
 
 def recommend(store: Store, caller: Caller, op: Operation) -> Recommendation:
-    ranking = Ranking(store, caller, op)
-    for ranked in ranking.best():
-        return replace(explained(ranked, op), upgrade=_upgrade(ranking, ranked))
+    with Reader(store).holding_a_connection() as reader:
+        ranking = Ranking(reader, caller, op)
+        for ranked in ranking.best():
+            return replace(explained(ranked, op), upgrade=_upgrade(ranking, ranked))
     raise nothing_runs(caller, op)
 
 
@@ -186,7 +188,7 @@ def starting_points(
     keys = list(islice(filter(worth_a_trial, (ranked.setting for ranked in ranking.measured(count))), count))
     own = (finding for source in ranking.own_sources() for finding in source.findings)
     if (nearest := next(own, None)) and nearest.rows:
-        wrong = fault_counts(store, [caller.identity.slug])
+        wrong = fault_counts(ranking.reader, [caller.identity.slug])
         claims = [s.setting for s in settings_of(nearest.rows[0]) if s.runs and not s.believed]
         keys += islice((key for key in claims if key not in wrong and worth_a_trial(key)), 1)
     return [read_setting(key) for key in dict.fromkeys(keys)]

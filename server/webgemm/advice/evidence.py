@@ -4,11 +4,14 @@ import statistics
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import sqlalchemy as sa
 
+from webgemm.advice.reader import Reader
 from webgemm.kernels.declaration import Setting
+from webgemm.model import Operation
 from webgemm.store import Store
 from webgemm.store.derive import operation_of
 from webgemm.store.schema import faults
@@ -17,6 +20,12 @@ from webgemm.store.summaries import QUORUM, SettingSummary, settings_of
 
 VOTE_POWER = 4
 """A vote's worth falls fast, so that what is merely tolerable everywhere cannot beat the winners."""
+
+_FAULTS = (
+    sa.select(faults.c.setting, faults.c.gpu, sa.func.count())
+    .where(faults.c.gpu.in_(sa.bindparam("gpus", expanding=True)))
+    .group_by(faults.c.gpu, faults.c.setting)
+)
 
 
 @dataclass(frozen=True)
@@ -45,10 +54,10 @@ class Contender:
         return all(row.flagged for row, _ in self.support)
 
 
-def _unlocks_a_feature(row: Any, setting: str) -> bool:
+@lru_cache(maxsize=8192)
+def _unlocks_a_feature(op: Operation, setting: str) -> bool:
     """A flag that unlocks a feature is fair for callers who have that feature. Other flags are not."""
     kernel, params = read_setting(setting)
-    op = operation_of(row)
     return bool(kernel.blueprint(Setting(**params), op).required_features(op))
 
 
@@ -64,8 +73,9 @@ def rank_settings(rows: Sequence[Any]) -> list[Contender]:
         rows = solid
     devices: dict[tuple[str, str], list[tuple[Any, SettingSummary]]] = defaultdict(list)
     for row in rows:
-        believed = (s for s in settings_of(row) if s.believed)
-        fair = (s for s in believed if _unlocks_a_feature(row, s.setting)) if row.flagged else believed
+        fair = [s for s in settings_of(row) if s.believed]
+        if row.flagged:
+            fair = [s for s in fair if _unlocks_a_feature(operation_of(row), s.setting)]
         devices[row.gpu, row.backend] += ((row, summary) for summary in fair)
 
     votes: dict[str, float] = defaultdict(float)
@@ -82,11 +92,11 @@ def rank_settings(rows: Sequence[Any]) -> list[Contender]:
     ]
 
 
-def fault_counts(store: Store, gpus: Iterable[str]) -> dict[str, Counter[str]]:
+def fault_counts(store: Store | Reader, gpus: Iterable[str]) -> dict[str, Counter[str]]:
     """For each setting that was wrong on any of these GPUs, how many runs said so on each."""
-    query = sa.select(faults.c.setting, faults.c.gpu, sa.func.count()).where(faults.c.gpu.in_(set(gpus)))
+    reader = store if isinstance(store, Reader) else Reader(store)
     counts: dict[str, Counter[str]] = defaultdict(Counter)
-    for setting, gpu, count in store.rows(query.group_by(faults.c.gpu, faults.c.setting)):
+    for setting, gpu, count in reader.rows(_FAULTS, gpus=tuple(sorted(set(gpus)))):
         counts[setting][gpu] = count
     return dict(counts)
 

@@ -1,11 +1,13 @@
 """What a group of devices found on one operation, read from the store nearest first."""
 
+import json
 import math
 import statistics
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
+from types import SimpleNamespace
 from typing import Any
 
 import sqlalchemy as sa
@@ -13,13 +15,13 @@ import sqlalchemy as sa
 from webgemm.advice.caller import Caller, Match, scopes
 from webgemm.advice.evidence import Contender, is_suspect, rank_settings
 from webgemm.advice.likeness import comparable, distance
+from webgemm.advice.reader import Reader
 from webgemm.gpus import backend_family
+from webgemm.kernels import kernels
 from webgemm.kernels.families.tiled_cost import FITTED_CORES
 from webgemm.model import Operation
-from webgemm.store import Store
 from webgemm.store.derive import operation_of
 from webgemm.store.schema import OPERATION_COLUMNS, summaries
-from webgemm.store.settings import read_setting
 from webgemm.store.summaries import QUORUM, settings_of
 
 OPERATIONS_TRIED = 4
@@ -34,10 +36,16 @@ _COMMONEST_OPERATIONS = (
         sa.func.max(summaries.c.runs).label("runs"),
         sa.func.max(summaries.c.median).label("median"),
         sa.func.count().label("devices"),
+        sa.func.max(sa.cast(summaries.c.flagged, sa.Integer)).label("any_flagged"),
     )
     .group_by(*_COLUMNS)
     .order_by(sa.func.sum(summaries.c.runs).desc())
     .limit(_OPERATIONS_WEIGHED)
+)
+_COMMONEST_DEVICES = (
+    sa.select(*(sa.cast(c, sa.Text).label(c.name) if c.name == "settings" else c for c in summaries.c))
+    .order_by(summaries.c.runs.desc(), summaries.c.cell)
+    .limit(DEVICES_ASKED)
 )
 
 # Caches and clocks can make a product this much slower than its neighbours imply.
@@ -80,15 +88,34 @@ def trust(own: Any, others: Sequence[Any]) -> float:
     return float(own.median / reachable)
 
 
+def role_of(setting: str) -> str:
+    return kernels()[setting.partition(" ")[0]].role
+
+
+def _with_flagged(scope: Mapping[str, Any]) -> dict[str, Any]:
+    """Read first even for a caller who has no features, since the search for an upgrade needs it anyway."""
+    return {name: value for name, value in scope.items() if name != "flagged"}
+
+
 def worth_advising(rows: Sequence[Any]) -> list[Contender]:
     """The rows' settings, best first. A baseline stays only if it won against a tuned kernel."""
     ranked = rank_settings(rows)
-    contested = any(read_setting(s.setting)[0].role == "contender" for row in rows for s in settings_of(row))
+    contested = any(role_of(s.setting) == "contender" for row in rows for s in settings_of(row))
     return [
         contender
         for contender in ranked
-        if read_setting(contender.setting)[0].role != "baseline" or (contested and contender is ranked[0])
+        if role_of(contender.setting) != "baseline" or (contested and contender is ranked[0])
     ]
+
+
+def _decoded(rows: Sequence[Any]) -> list[Any]:
+    return [SimpleNamespace(**row._asdict() | {"settings": json.loads(row.settings)}) for row in rows]
+
+
+@lru_cache(maxsize=256)
+def _group_vote(rows: tuple[Any, ...]) -> list[Contender]:
+    """Remembered by everything that the rows hold, so a summary that has changed is weighed afresh."""
+    return worth_advising(_decoded(rows))
 
 
 def ruled_out(contender: Contender, reports: Counter[str], own_gpu: str) -> bool:
@@ -100,7 +127,7 @@ def ruled_out(contender: Contender, reports: Counter[str], own_gpu: str) -> bool
 class Finding:
     """One operation, as measured by a group. Its rows are read only if they are needed."""
 
-    store: Store
+    reader: Reader
     scope: Mapping[str, Any]
     cell: Any
     distance: float
@@ -115,21 +142,31 @@ class Finding:
         return tuple(getattr(self.cell, name) for name in FINDING_COLUMNS)
 
     @cached_property
-    def rows(self) -> Sequence[Any]:
+    def raw_rows(self) -> Sequence[Any]:
+        """With their settings still as text."""
         cell = dict(zip(FINDING_COLUMNS, self.key, strict=True))
-        query = sa.select(summaries).filter_by(**{**self.scope, **cell})
-        return self.store.rows(query.order_by(summaries.c.runs.desc(), summaries.c.cell).limit(DEVICES_ASKED))
+        rows = self.reader.summaries(_COMMONEST_DEVICES, {**_with_flagged(self.scope), **cell})
+        if "flagged" not in self.scope or not any(row.flagged for row in rows):
+            return rows
+        if len(rows) < DEVICES_ASKED:
+            return [row for row in rows if not row.flagged]
+        return self.reader.summaries(_COMMONEST_DEVICES, {**self.scope, **cell})
+
+    @cached_property
+    def rows(self) -> Sequence[Any]:
+        return _decoded(self.raw_rows)
 
     @cached_property
     def contenders(self) -> list[Contender]:
-        return worth_advising(self.rows)
+        # One model's rows are quick to weigh, and there are enough models to crowd out the groups.
+        return worth_advising(self.rows) if "gpu" in self.scope else _group_vote(tuple(self.raw_rows))
 
 
 @dataclass(frozen=True)
 class Source:
     """The runs of one group of devices, on the caller's back end or on any."""
 
-    store: Store
+    reader: Reader
     match: Match
     scope: Mapping[str, Any]
     op: Operation
@@ -140,8 +177,10 @@ class Source:
         narrow = {
             name: self.scope[name] for name in ("gpu", "vendor", "api", "precision") if name in self.scope
         }
-        self.store.refresh(**narrow)
-        cells = self.store.rows(_COMMONEST_OPERATIONS.filter_by(**self.scope))
+        self.reader.refresh(**narrow)
+        cells = self.reader.summaries(_COMMONEST_OPERATIONS, _with_flagged(self.scope))
+        if len(cells) > _NEIGHBOURS_ASKED or any(cell.any_flagged for cell in cells):
+            cells = self.reader.summaries(_COMMONEST_OPERATIONS, self.scope)
         cells = [cell for cell in cells if comparable(self.op, operation_of(cell))]
 
         def away(cell: Any) -> float:
@@ -150,14 +189,14 @@ class Source:
         nearest = sorted(cells, key=lambda c: (round(away(c), 6), -c.m * c.n * c.k, *c))[:OPERATIONS_TRIED]
         return [
             Finding(
-                self.store, self.scope, cell, away(cell), trust(cell, cells) if self.match == "model" else 1
+                self.reader, self.scope, cell, away(cell), trust(cell, cells) if self.match == "model" else 1
             )
             for cell in nearest
         ]
 
 
 def sources(
-    store: Store, caller: Caller, op: Operation, groups: Sequence[tuple[Match, dict[str, Any]]] = ()
+    reader: Reader, caller: Caller, op: Operation, groups: Sequence[tuple[Match, dict[str, Any]]] = ()
 ) -> Iterator[Source]:
     """By default the caller's model, architecture and vendor; within each, its own back end first."""
     backend = backend_family(caller.identity.backend)
@@ -166,13 +205,15 @@ def sources(
         if not caller.has_features:
             scope["flagged"] = False
         for narrowed in ([{**scope, "backend": backend}] if backend else []) + [scope]:
-            yield Source(store, match, narrowed, op)
+            yield Source(reader, match, narrowed, op)
 
 
-def measured_cores(store: Store, caller: Caller) -> tuple[Match, int] | None:
+def measured_cores(reader: Reader, caller: Caller) -> tuple[Match, int] | None:
     """The size of the caller's GPU, from the narrowest group that has timed a large product."""
     for match, scope in scopes(caller.identity):
-        store.refresh(api="webgpu", precision="f32", **{n: scope[n] for n in ("gpu", "vendor") if n in scope})
-        if peaks := store.rows(PEAKS.filter_by(**scope)):
+        reader.refresh(
+            api="webgpu", precision="f32", **{n: scope[n] for n in ("gpu", "vendor") if n in scope}
+        )
+        if peaks := reader.summaries(PEAKS, scope):
             return match, cores_for([row.gflops for row in peaks])
     return None

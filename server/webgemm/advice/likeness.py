@@ -84,7 +84,7 @@ def share_inside(params: Params, op: Operation) -> float:
     return op.batch * op.m * op.n / (_tiles(params, op) * int(params["tile_m"]) * int(params["tile_n"]))
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=8192)
 def _least_time(op: Operation, cores: int) -> float:
     return microseconds(fastest_forms(TILINGS, op, cores)[0], op, cores)
 

@@ -8,8 +8,9 @@ from functools import cache, partial
 from webgemm.advice.caller import Caller, Match
 from webgemm.advice.defaults import default_settings
 from webgemm.advice.evidence import Contender, fault_counts
-from webgemm.advice.findings import Finding, Source, measured_cores, ruled_out, sources
+from webgemm.advice.findings import Finding, Source, measured_cores, role_of, ruled_out, sources
 from webgemm.advice.likeness import carries
+from webgemm.advice.reader import Reader
 from webgemm.kernels import Kernel
 from webgemm.kernels.families.tiled_cost import FITTED_CORES
 from webgemm.kernels.families.tiled_starts import class_of
@@ -49,11 +50,15 @@ class Ranked:
 
 
 class Ranking:
-    def __init__(self, store: Store, caller: Caller, op: Operation) -> None:
-        self.store, self.caller, self.op = store, caller, op
-        self.sources = list(sources(store, caller, op))
-        sized_by, self.cores = measured_cores(store, caller) or (None, class_of(caller.identity.vendor).cores)
-        self._faults = cache(partial(fault_counts, store))
+    def __init__(self, store: Store | Reader, caller: Caller, op: Operation) -> None:
+        self.reader = reader = store if isinstance(store, Reader) else Reader(store)
+        self.caller, self.op = caller, op
+        self.sources = list(sources(reader, caller, op))
+        sized_by, self.cores = measured_cores(reader, caller) or (
+            None,
+            class_of(caller.identity.vendor).cores,
+        )
+        self._faults = cache(partial(fault_counts, reader))
         self._fitted = fitted = sized_by and self.cores == FITTED_CORES and caller.identity.vendor == "nvidia"
         self._default_share = SHARES[
             "default" if not fitted else "fitted_model_default" if sized_by == "model" else "fitted_default"
@@ -64,11 +69,11 @@ class Ranking:
         if not self.caller.identity.masked:
             return [source for source in self.sources if source.match == "model"]
         gpu = self.caller.identity.slug
-        return list(sources(self.store, self.caller, self.op, [("model", {"gpu": gpu})]))
+        return list(sources(self.reader, self.caller, self.op, [("model", {"gpu": gpu})]))
 
     def _usable(self, contender: Contender, finding: Finding, match: Match) -> bool:
         gpu = self.caller.identity.slug
-        reports = self._faults(frozenset([gpu, *(row.gpu for row in finding.rows)]))
+        reports = self._faults(frozenset([gpu, *(row.gpu for row in finding.raw_rows)]))
         return not ruled_out(
             contender, reports.get(contender.setting, Counter()), gpu
         ) and self.caller.can_run(*read_setting(contender.setting), self.op, ran_here=match == "model")
@@ -92,34 +97,34 @@ class Ranking:
         """The best settings that runs vouch for, best first. What cannot be among them is not read."""
         found: dict[str, Ranked] = {}
         judged = set()
+        bar = 0.0
 
         def leaders() -> list[Ranked]:
             return sorted(found.values(), key=lambda ranked: -ranked.share)[:count]
 
-        def bar() -> float:
-            return leaders()[-1].share if len(found) >= count else 0
+        def current_bar() -> float:
+            return bar
 
-        for match, finding, weight in self._weighed(bar):
+        for match, finding, weight in self._weighed(current_bar):
             for contender in finding.contenders:
                 # The narrowest group that timed a setting on an operation has the last word on it.
                 if (finding.key, contender.setting) in judged:
                     continue
                 judged.add((finding.key, contender.setting))
-                if (share := weight * contender.share) <= bar():
+                if (share := weight * contender.share) <= bar:
                     continue
                 share *= carries(*read_setting(contender.setting), finding.operation, self.op, self.cores)
                 known = found.get(contender.setting)
-                if share > max(bar(), known.share if known else 0) and self._usable(
-                    contender, finding, match
-                ):
+                if share > max(bar, known.share if known else 0) and self._usable(contender, finding, match):
                     found[contender.setting] = Ranked(contender.setting, share, match, finding, contender)
+                    bar = leaders()[-1].share if len(found) >= count else 0
         return leaders()
 
     def _within_reach(self) -> float:
         """The share that the nearest search found within the caller's limits, defaults included."""
         for source in self.sources:
             for finding in source.findings:
-                tuned = (c for c in finding.contenders if read_setting(c.setting)[0].role == "contender")
+                tuned = (c for c in finding.contenders if role_of(c.setting) == "contender")
                 return next((c.share for c in tuned if self._usable(c, finding, source.match)), 1)
         return 1
 
