@@ -161,14 +161,16 @@ def _queries(filters: Filters) -> dict[str, sa.Executable | None]:
     }
 
 
+@lru_cache(maxsize=4096)
+def _listed(row: Any) -> Row:
+    return Row(**vars(figure_of(row)), rank=row.rank)
+
+
 def leaderboard(store: Store, filters: Filters) -> Leaderboard:
     store.refresh(api=filters.api, precision=filters.precision)
     found = {name: [] if query is None else store.rows(query) for name, query in _queries(filters).items()}
     return Leaderboard(
-        **{
-            name: [Row(**vars(figure_of(row)), rank=row.rank) for row in rows[: filters.limit]]
-            for name, rows in found.items()
-        },
+        **{name: list(map(_listed, rows[: filters.limit])) for name, rows in found.items()},
         more=any(len(rows) > filters.limit for rows in found.values()),
         shape=str(filters.shape) if filters.shape else None,
         note=SELF_REPORTED,

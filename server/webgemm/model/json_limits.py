@@ -31,8 +31,16 @@ LARGE = Size(64 * 2**20, 2 * MAX_VALUES)
 """Of a run that was sent compressed, or is imported. Only a few are ever open at once."""
 
 _SQUARE = bytes.maketrans(b"{}", b"[]")
-_NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
+_NOT_MARKS = bytes(set(range(256)) - set(b'[]{}"'))
 _SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
+
+
+def _has_long_string(text: bytes) -> bool:
+    """Such a string fills a block of half the limit, so most texts need not be split."""
+    half = MAX_STRING_BYTES // 2
+    if all(text.find(b'"', start, start + half) >= 0 for start in range(0, len(text) - half, half)):
+        return False
+    return max(map(len, text.split(b'"')[1::2]), default=0) > MAX_STRING_BYTES
 
 
 def check_json_limits(text: bytes, size: Size = PLAIN) -> None:
@@ -40,10 +48,12 @@ def check_json_limits(text: bytes, size: Size = PLAIN) -> None:
     if text.count(b'"') > 3 * size.values or text.count(b",") > size.values:
         raise InputError(f"too many values: the limit is {size.values:,}")
     # With escaped quotes blanked out, every second piece between quotes is a string.
-    pieces = text.replace(b"\\\\", b"__").replace(b'\\"', b"__").split(b'"')
-    if max(map(len, pieces[1::2]), default=0) > MAX_STRING_BYTES:
+    plain = text.replace(b"\\\\", b"__").replace(b'\\"', b"__") if b"\\" in text else text
+    if _has_long_string(plain):
         raise InputError(f"a string is too long: the limit is {MAX_STRING_BYTES:,} bytes")
-    brackets = b"".join(pieces[::2]).translate(_SQUARE, _NOT_BRACKETS)
+    # Dropping a pair of quotes moves no bracket into a string or out of one.
+    marks = plain.translate(_SQUARE, _NOT_MARKS).replace(b'""', b"")
+    brackets = b"".join(marks.split(b'"')[::2])
     too_many = len(brackets) > 2 * MAX_CONTAINERS
     for _ in range(MAX_DEPTH):
         brackets = brackets.replace(b"[]", b"")

@@ -1,6 +1,7 @@
 """Models that lose nothing that a file holds."""
 
-from functools import cache
+from functools import cache, partial
+from operator import is_
 from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import (
@@ -26,7 +27,7 @@ def _or_none(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
 
 _LENIENT = WrapValidator(_or_none)
 
-Note = Annotated[T | None, _LENIENT, Field(exclude_if=lambda value: value is None)]
+Note = Annotated[T | None, _LENIENT, Field(exclude_if=partial(is_, None))]
 """A field that released files may hold with any type. A misfit reads as None, and is written back."""
 
 

@@ -4,11 +4,13 @@ import math
 import statistics
 from collections.abc import Generator, Mapping
 from functools import lru_cache
+from operator import attrgetter
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     Field,
     GetJsonSchemaHandler,
+    InstanceOf,
     ModelWrapValidatorHandler,
     SerializationInfo,
     SerializerFunctionWrapHandler,
@@ -50,6 +52,9 @@ _OF_THE_OPERATION = {
     *("shape", "flops", "element_bytes", "allowed_error", "typical_norm", "parse", "cube"),
 }
 _DUMP_OPTIONS = ("include", "exclude", "exclude_defaults", "exclude_unset")
+_dump_options = attrgetter(*_DUMP_OPTIONS)
+_WHOLE = (None, None, False, False)
+_FORMAT_1_FIELDS = tuple(name for name in OPERATION_FIELDS if name not in FORMAT_2_FIELDS)
 
 
 _known_operation = lru_cache(maxsize=256, typed=True)(lambda **flat: Operation.model_validate(flat))
@@ -69,7 +74,7 @@ class Result(Open):
     In JSON the operation's fields lie among the result's own, and in Python they are its attributes too.
     """
 
-    operation: Operation = Field(exclude=True)
+    operation: InstanceOf[Operation] = Field(exclude=True)
     kernel: Name
     api: Api
     params: StoredParams = {}
@@ -88,7 +93,12 @@ class Result(Open):
     part: Text | None = Field(default=None, description="its contest: an operation's key, and an API")
     stage: Name | None = Field(default=None, description="why the plan asked: panel, search, drift, final...")
     label: Annotated[str, Field(max_length=200)] | None = Field(default=None, description="a preset's name")
-    features: list[Name] = Field(default=[], max_length=20, description="device features the kernel needs")
+    features: list[Name] = Field(
+        default_factory=list,  # a default would be deep-copied for every result
+        json_schema_extra={"default": []},
+        max_length=20,
+        description="device features the kernel needs",
+    )
     kernel_only_ms: Milliseconds | None = Field(default=None, description="without preparation passes")
     resolution_ms: Note[StrictFloat] = Field(
         default=None, description="how far a coarse clock may have put a sample out; the interval covers it"
@@ -113,19 +123,23 @@ class Result(Open):
         flat = {name: own.pop(name) for name in OPERATION_FIELDS if name in own}
         if isinstance(given := own.get("operation"), Operation):
             return validate({**own, "operation": given.but(**flat) if flat else given})
-        result = validate({**own, "operation": _operation(flat)})
+        own["operation"] = _operation(flat)
+        result = validate(own)
         # Some other tool's field of that name.
-        if "operation" in own and result.model_extra is not None:
-            result.model_extra["operation"] = own["operation"]
+        if "operation" in fields and result.model_extra is not None:
+            result.model_extra["operation"] = given
         return result
 
     @model_serializer(mode="wrap")
     def _to_flat(self, dump: SerializerFunctionWrapHandler, info: SerializationInfo):  # type: ignore[no-untyped-def]
         # A return type would take the place of the fields in the JSON schema.
-        chosen: dict[str, Any] = {name: getattr(info, name) for name in _DUMP_OPTIONS}
-        flat = self.operation.model_dump(**chosen)
-        if self.operation.run_format == 1:
-            flat = {name: value for name, value in flat.items() if name not in FORMAT_2_FIELDS}
+        op, chosen = self.operation, _dump_options(info)
+        # An operation's fields are plain values, which need no serialising.
+        flat = (
+            vars(op) if chosen == _WHOLE else op.model_dump(**dict(zip(_DUMP_OPTIONS, chosen, strict=True)))
+        )
+        if op.run_format == 1:
+            flat = {name: flat[name] for name in _FORMAT_1_FIELDS if name in flat}
         return {**flat, **dump(self)}
 
     @classmethod
@@ -167,13 +181,14 @@ class Result(Open):
 
     @model_validator(mode="after")
     def _rate_the_samples(self) -> Self:
-        rates: dict[str, float | None] = dict.fromkeys(("gflops", "gflops_high", "gflops_low"))
+        gflops = high = low = None
         if (median := self.median_ms) is not None:
             fastest, slowest = median_interval(self.samples_ms)
             if 0 < (doubt := self.resolution_ms or 0) < math.inf:
                 fastest, slowest = min(fastest, max(median - doubt, median / 2)), max(slowest, median + doubt)
-            flops, times = self.operation.flops, (median, fastest, slowest)
-            rates = {name: flops / (ms * 1e6) for name, ms in zip(rates, times, strict=True)}
+            flops = self.operation.flops
+            gflops, high, low = flops / (median * 1e6), flops / (fastest * 1e6), flops / (slowest * 1e6)
+        rates = {"gflops": gflops, "gflops_high": high, "gflops_low": low}
         # Assigning them one by one took a tenth of an upload's time.
         self.__dict__.update(rates)
         self.model_fields_set.update(rates)

@@ -108,7 +108,9 @@ class Run(Open):
 
     @field_serializer("format")
     def _format_needed(self, given: int) -> int:
-        return max([given, *(result.operation.run_format for result in self.results)])
+        # Results share a few operations, and an identity is much cheaper to take than a hash.
+        operations = {id(result.operation): result.operation for result in self.results}
+        return max([given, *(op.run_format for op in operations.values())])
 
     def operations(self) -> list[Operation]:
         """The operations that have a published figure, in the order they were measured."""

@@ -2,14 +2,16 @@
 
 from collections import defaultdict
 from dataclasses import replace
+from functools import lru_cache
 from typing import Annotated, Any
 from urllib.parse import urlencode
 
 from fastapi import APIRouter, Query, Request, Response
+from markupsafe import Markup
 
 from webgemm.advice.best import recommend
 from webgemm.crowd.dossier import Dossier
-from webgemm.crowd.leaderboard import common_shapes, leaderboard
+from webgemm.crowd.leaderboard import Row, common_shapes, leaderboard
 from webgemm.errors import InputError
 from webgemm.gpus import BACKEND_FAMILIES
 from webgemm.model import PRECISIONS, Shape, Variant
@@ -20,7 +22,7 @@ from webgemm.store.derive import APIS
 from webgemm.web.crowd.dependencies import StoreDep
 from webgemm.web.crowd.queries import BestQuery
 from webgemm.web.crowd.rankings import COMMON, GpuQuery, LeaderboardQuery
-from webgemm.web.templating import page
+from webgemm.web.templating import TEMPLATES, page
 
 router = APIRouter(include_in_schema=False)
 
@@ -30,6 +32,13 @@ _CHOICES: dict[str, Any] = {
     "precisions": {precision: precision for precision in PRECISIONS},
     "variant_schema": Variant.model_json_schema()["properties"],
 }
+
+
+@lru_cache(maxsize=4096)
+def _ranking_row(figure: Row, ranked: bool, scale: float | None) -> Markup:
+    """Drawing rows is most of the page's work, and few change between visits. With no scale, no bar."""
+    macros: Any = TEMPLATES.get_template("_ranking.html").module
+    return Markup(macros.row(figure, ranked, scale))
 
 
 @router.get("/leaderboard")
@@ -48,6 +57,7 @@ def leaderboard_page(
         request,
         "leaderboard.html",
         board=board,
+        ranking_row=_ranking_row,
         filters=filters,
         filtered=bool(query.model_fields_set),
         shapes={"": "Common", **{str(shape): brief(shape) for shape in shapes}},

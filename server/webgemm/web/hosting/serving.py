@@ -22,6 +22,8 @@ from webgemm.web.hosting.rates import Network
 
 _WORKER_SETTINGS = "WEBGEMM_WORKER_SETTINGS"
 _SHUTDOWN_SECONDS = 10
+_OBJECTS_A_COLLECTION = 20_000
+"""More than an ordinary upload makes, so that its objects are freed before any collection walks them."""
 
 
 def read_proxies(texts: Sequence[str]) -> list[Network]:
@@ -57,6 +59,7 @@ def worker_app() -> FastAPI:
         settings["db"], proxies=read_proxies(settings["proxies"]), catalogue=catalogue, studies=studies
     )
     gc.freeze()  # uploads set off full collections often, and none need walk what start-up loaded
+    gc.set_threshold(_OBJECTS_A_COLLECTION)
     return app
 
 
