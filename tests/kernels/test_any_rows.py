@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.kernels.harness import on_lavapipe, sampled_cases
+from tests.kernels.harness import sampled_cases
 from tests.kernels.test_layers import FUSED, WEIGHTS, small
 from webgemm.errors import InputError
 from webgemm.kernels import kernels
@@ -11,12 +11,6 @@ from webgemm.kernels.any_rows import UNIFORM, open_program
 from webgemm.kernels.blueprint import folded
 from webgemm.kernels.symbols import Symbol
 from webgemm.model import ComputePass, Operation, WebGpuProgram
-
-
-@pytest.fixture(scope="module")
-def lavapipe():
-    with on_lavapipe() as device:
-        yield device
 
 
 def assert_right_at(device, kernel, params, op, sizes):

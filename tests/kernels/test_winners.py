@@ -38,15 +38,25 @@ def scaled_to_fragments(params, webgpu):
         fragment = getattr(webgpu.matrix_configs[0], side)
         scaled[f"tile_{side}"] = params[f"tile_{side}"] // params[f"fragment_{side}"] * fragment
         scaled[f"fragment_{side}"] = fragment
+    if "buffers" in params:
+        # lavapipe takes minutes to compile these families' large blocks, so a subgroup gets 2 by 2 fragments.
+        scaled |= {f"tile_{x}": 2 * scaled[f"fragment_{x}"] * params[f"subgroups_{x}"] for x in "mn"}
     return scaled
+
+
+def with_half_the_k_step(params):
+    return params | {name: params[name] // 2 for name in ("tile_k", "unroll", "units") if name in params}
 
 
 @pytest.mark.parametrize("winner", published_winners())
 def test_a_published_winner_is_right(winner, lavapipe, swiftshader):
-    """Every parameter is as published, but lavapipe dictates the lanes and fragments of subgroup matrices."""
+    """Every parameter is as published, except where lavapipe's fragments or shared memory do not allow it."""
     kernel, won = find_kernel(winner.kernel), winner.operation
     device = lavapipe if kernel.api == "webgpu" else swiftshader  # SwiftShader allows only 256 threads
     params = kernel.resolve(winner.params)
     if "fragment_m" in params:
         params = kernel.resolve(scaled_to_fragments(params, device.environment.webgpu))
-    device.assert_right(kernel, params, resized(won, *map(min, (won.m, won.n, won.k), RAGGED)))
+    op = resized(won, *map(min, (won.m, won.n, won.k), RAGGED))
+    if "maxComputeWorkgroupStorageSize" in (kernel.obstacle(params, op, device.environment) or ""):
+        params = kernel.resolve(with_half_the_k_step(params))
+    device.assert_right(kernel, params, op)
