@@ -58,7 +58,7 @@ def _others(figures: Mapping[str, Any]) -> list[str]:
 
 def table(figures: Mapping[str, Any]) -> str:
     budgets = [row["budget_s"] for name, row in figures.items() if name.startswith("tune ")]
-    notes = [f"Each fresh tune had {min(budgets):g} to {max(budgets):g} s."] if budgets else []
+    notes = [f"Each fresh tune had at least {min(budgets):g} s."] if budgets else []
     notes.append(f"Flags beyond a visitor's: {' '.join(figures['added_flags']) or 'none'}.")
     notes += [f"Failed: {name}: {why}" for name, why in figures.get("failures", {}).items()]
     return "\n\n".join("\n".join(lines) for lines in (_products(figures), _others(figures), notes))
