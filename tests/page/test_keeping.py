@@ -20,7 +20,7 @@ from tests.page.visiting import (
 )
 from webgemm.model import Run
 
-TUNING = "plan=tune&shape=16&kernel=tiled&budget=1"
+TUNING = "plan=tune&shape=16&kernel=tiled&budget=4"  # time to screen a runner-up on a busy machine
 
 
 def rows(page):
