@@ -91,8 +91,10 @@ def _place(fault: _Fault) -> list[str]:
     if fault["type"] != "extra_forbidden":
         parts = [part for part in parts if not _NO_FIELD.fullmatch(part)]
     if parts[1:] and parts[0] in _PARTS_OF_A_REQUEST:
-        # A person types a run's settings by their own names.
-        parts = parts[2:] if parts[1] == "settings" else parts[1:]
+        parts = parts[1:]
+    # A person types a run's settings by their own names.
+    if parts[1:] and parts[0] == "settings":
+        parts = parts[1:]
     return [part if part.isprintable() and len(part) < _LONGEST_QUOTE else quoted(part) for part in parts]
 
 

@@ -62,7 +62,7 @@ def test_an_upload_has_no_path(tuned, monkeypatch):
     monkeypatch.setattr(httpx, "post", lambda url, content, **options: sent.append(content) or reply)
     run = api.load_run(tuned / "runs/base.json")
     upload_run(run, httpx.URL("http://127.0.0.1/api/runs"), "token", print)
-    assert run.manifests["my-gemm"][0] == "../src/gemm.toml" and "gemm.toml" not in sent[0]
+    assert run.manifests["my-gemm"][0] == "../src/gemm.toml" and b"gemm.toml" not in sent[0]
 
 
 def test_like_follows_a_moved_project_and_compare_sees_the_edit(moved):
