@@ -40,6 +40,11 @@ class Constraint:
     holds: Callable[[Setting], bool]
 
 
+def thread_range(threads: Callable[[Setting], int], fewest: int) -> Constraint:
+    reason = f"a workgroup must have {fewest} to 1,024 threads"
+    return Constraint("threads", reason, lambda p: fewest <= threads(p) <= 1024)
+
+
 @dataclass(frozen=True, eq=False)
 class Kernel:
     name: str

@@ -1,7 +1,7 @@
 """Kernels that decode quantised weights a unit at a time: for a few rows, and for many in 8-bit integers."""
 
 from webgemm.kernels.blueprint import ComputeBlueprint, Dispatch
-from webgemm.kernels.declaration import Constraint, Kernel, Param, Setting
+from webgemm.kernels.declaration import Constraint, Kernel, Param, Setting, thread_range
 from webgemm.kernels.families.quantised_starts import TEAMS, qmatvec_starts, qtiled_starts
 from webgemm.kernels.operands import Passes, TileGrid, operands
 from webgemm.kernels.symbols import usual
@@ -111,11 +111,7 @@ KERNELS = [
             _SPLIT_K,
         ),
         constraints=(
-            Constraint(
-                "threads",
-                "a workgroup must have 8 to 1,024 threads",
-                lambda p: 8 <= _qmatvec_threads(p) <= 1024,
-            ),
+            thread_range(_qmatvec_threads, fewest=8),
             Constraint(
                 "gathering",
                 "lanes times teams must be a multiple of columns",
@@ -151,11 +147,7 @@ KERNELS = [
             Param("band", (1, 2, 4, 8), 1, "tile order: rows of tiles walked together, for the L2 cache"),
         ),
         constraints=(
-            Constraint(
-                "threads",
-                "a workgroup must have 16 to 1,024 threads",
-                lambda p: 16 <= _qtiled_threads(p) <= 1024,
-            ),
+            thread_range(_qtiled_threads, fewest=16),
             Constraint(
                 "staging-registers",
                 "a thread may stage at most 6 units a step",

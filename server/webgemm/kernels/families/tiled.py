@@ -1,7 +1,7 @@
 """The tunable kernel: a tile of C a workgroup, a block of it in each thread's registers."""
 
 from webgemm.kernels.blueprint import ComputeBlueprint, Dispatch
-from webgemm.kernels.declaration import Constraint, Kernel, Param, Setting
+from webgemm.kernels.declaration import Constraint, Kernel, Param, Setting, thread_range
 from webgemm.kernels.families.tiled_layout import Layout, Side, workgroup_threads
 from webgemm.kernels.families.tiled_starts import PRESETS, starts
 from webgemm.kernels.operands import Operand, Passes, operands
@@ -40,9 +40,7 @@ _CONSTRAINTS = (
         "a thread's outputs must fit in the tile",
         lambda p: p.outputs_m <= p.tile_m and p.outputs_n <= p.tile_n,
     ),
-    Constraint(
-        "threads", "a workgroup must have 4 to 1,024 threads", lambda p: 4 <= workgroup_threads(p) <= 1024
-    ),
+    thread_range(workgroup_threads, fewest=4),
     Constraint(
         "registers",
         "over 128 outputs a thread do not fit any GPU's registers",
