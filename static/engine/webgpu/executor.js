@@ -8,9 +8,8 @@ import { openDevice, unbounded } from "./device.js";
 import { webGpuJob } from "./job.js";
 import { Matrices } from "./matrices.js";
 import { placedError } from "./placed-error.js";
+import { Stamps } from "./stamps.js";
 import { learnToWait, promptly } from "./waiting.js";
-
-const STAMP_BYTES = 16;
 
 export class WebGpuExecutor {
   lost = false;
@@ -18,13 +17,10 @@ export class WebGpuExecutor {
   #pipelines = new Cache();
   /** @type {Matrices | undefined} */
   #matrices;
-  /** @type {GPUQuerySet | null} */
-  #stamps = null;
+  #stamps;
   #stampStep = new StampStep();
   /** @type {bigint | undefined} */
   #lastStamp;
-  #resolvedStamps;
-  #readableStamps;
 
   /** @param {GPU | undefined} gpu */
   static async open(gpu, bounded = unbounded) {
@@ -43,12 +39,11 @@ export class WebGpuExecutor {
     const { device, description } = this;
     description.prodded = await learnToWait(device);
     if (!device.features.has("timestamp-query")) return;
-    // Metal has few counter buffers, so the feature can be listed and a query set still fail.
     try {
-      this.#stamps = await this.watched(() => device.createQuerySet({ type: "timestamp", count: 2 }));
+      await this.watched(() => this.#stamps.enable());
       await this.timeSubmits([null], () => {});
     } catch {
-      this.#stamps = null;
+      this.#stamps.querySet = null;
       description.features = description.features.filter(
         (/** @type {string} */ name) => name !== "timestamp-query",
       );
@@ -63,9 +58,7 @@ export class WebGpuExecutor {
     device.lost.then(() => {
       this.lost = true;
     });
-    const { QUERY_RESOLVE, COPY_SRC, COPY_DST, MAP_READ } = GPUBufferUsage;
-    this.#resolvedStamps = device.createBuffer({ size: STAMP_BYTES, usage: QUERY_RESOLVE | COPY_SRC });
-    this.#readableStamps = device.createBuffer({ size: STAMP_BYTES, usage: MAP_READ | COPY_DST });
+    this.#stamps = new Stamps(device);
   }
 
   /** @param {{ source: string, entry?: string }} pass */
@@ -134,30 +127,15 @@ export class WebGpuExecutor {
    */
   timeSubmits(items, encode) {
     return this.watched(async () => {
-      const querySet = this.#stamps;
+      const { querySet, readable } = this.#stamps;
       const start = performance.now();
       for (const [index, item] of items.entries()) {
-        const [first, last] = [index === 0, index === items.length - 1];
-        const writes = {
-          ...(first && { beginningOfPassWriteIndex: 0 }),
-          ...(last && { endOfPassWriteIndex: 1 }),
-        };
-        const encoder = this.device.createCommandEncoder();
-        const pass = encoder.beginComputePass(
-          querySet && (first || last) ? { timestampWrites: { querySet, ...writes } } : {},
-        );
-        encode(pass, item);
-        pass.end();
-        if (last && querySet) {
-          encoder.resolveQuerySet(querySet, 0, 2, this.#resolvedStamps, 0);
-          encoder.copyBufferToBuffer(this.#resolvedStamps, 0, this.#readableStamps, 0, STAMP_BYTES);
-        }
-        this.device.queue.submit([encoder.finish()]);
+        this.#stamps.submit((pass) => encode(pass, item), index === 0, index === items.length - 1);
       }
       // Read even without timestamps: a lost device reports its work as done, but cannot map a buffer.
       const [end, [begun, ended]] = await Promise.all([
         this.device.queue.onSubmittedWorkDone().then(() => performance.now()),
-        this.readMapped(this.#readableStamps).then((bytes) => new BigUint64Array(bytes)),
+        this.readMapped(readable).then((bytes) => new BigUint64Array(bytes)),
       ]);
       this.#stampStep.note(begun - (this.#lastStamp ?? begun));
       this.#stampStep.note(ended - begun);
