@@ -8,6 +8,10 @@ from webgemm.model import FUSED_FIELDS, Environment, Operation, Params
 from webgemm.model.tensors import ceil_div
 
 _MOST_VECTORS = 16
+_FENCED_LOADS = 8
+"""Compilers keep fewer than this in flight by themselves."""
+_WRITTEN_OUT_LOADS = 32
+"""With no loop around a thread's loads, one turn's overlap the next one's."""
 _HELD_DEPTH = 32
 """Rows of B that a thread of the rank update keeps in registers."""
 
@@ -18,9 +22,10 @@ def _matvec(p: Setting, op: Operation) -> ComputeBlueprint:
     width = widest(4, wide.columns)
     # `lanes` threads lie side by side along the wide operand's rows, whichever way those run.
     depth_threads = p.lanes if wide.along_k else p.threads // p.lanes
-    outputs_each, depth_each = (p.outputs, width) if wide.along_k else (width, 1)
+    outputs_each, depth_each = (p.outputs, width) if wide.along_k else (width, widest(p.unroll, op.k))
+    runs = p.unroll if wide.along_k else p.unroll // depth_each
     outputs = p.threads // depth_threads * outputs_each
-    stride = depth_threads * depth_each * p.unroll
+    stride = depth_threads * depth_each * runs
     turns = ceil_div(ceil_div(op.k, stride), p.split_k)
     parts = ceil_div(op.k, turns * stride)
     vectors = min(p.vectors, usual(thin.outer))
@@ -34,7 +39,12 @@ def _matvec(p: Setting, op: Operation) -> ComputeBlueprint:
             "depth_threads": depth_threads,
             "outputs_each": outputs_each,
             "depth_each": depth_each,
+            "runs": runs,
             "turns": turns,
+            "fenced": p.unroll >= _FENCED_LOADS,
+            "written_out": turns * p.unroll * vectors <= _WRITTEN_OUT_LOADS,
+            "overhangs": wide.outer % outputs,
+            "gathered_rows": 1 << (depth_threads.bit_length() - 1) // 2,
             "parts": parts,
             "vectors": vectors,
             "tiles": ceil_div(wide.outer, outputs),
@@ -47,6 +57,10 @@ def _matvec(p: Setting, op: Operation) -> ComputeBlueprint:
     return Passes(op).finish(multiply, parts=parts)
 
 
+_MANY_THREADS: list[Params] = [{"threads": 1024, "unroll": 8}, {"threads": 512, "unroll": 16}, {"unroll": 16}]
+_FEW_THREADS: list[Params] = [{"unroll": 16}, {"threads": 512, "unroll": 16}, {"threads": 512, "unroll": 8}]
+
+
 def _matvec_starts(op: Operation, environment: Environment) -> list[Params]:
     if min(op.m, op.n) > _MOST_VECTORS:
         return []
@@ -54,14 +68,14 @@ def _matvec_starts(op: Operation, environment: Environment) -> list[Params]:
     wide = operands(op)[op.m <= op.n]
     shapes: list[Params] = (
         [
-            {"lanes": 32, "threads": 128},
             {"lanes": 128, "threads": 128, "outputs": 2},
+            {"lanes": 32, "threads": 128},
             {"lanes": 16, "outputs": 4},
         ]
         if wide.along_k
         else [
-            {"threads": 1024, "unroll": 1},
-            {"threads": 1024, "unroll": 8},
+            # The more vectors, the more registers a thread needs, and the fewer threads a core holds.
+            *(_MANY_THREADS if vectors == 1 else _FEW_THREADS),
             {"threads": 512, "lanes": 4},
             {"lanes": 32, "split_k": 16},
             {},
@@ -109,7 +123,7 @@ KERNELS = [
     Kernel(
         name="matvec",
         api="webgpu",
-        version=1,
+        version=2,
         summary="A matrix times a few vectors: it is read once, by threads that share out K.",
         precisions=("f32", "f16"),
         any_rows=True,
