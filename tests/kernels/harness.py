@@ -43,12 +43,10 @@ class Device:
         """C, from each tensor's bytes as stored."""
         tensors = op.tensors()
         padded = {name: data.ljust(tensors[name].bytes, b"\0") for name, data in inputs.items()}
-        problem = Problem.of(op).model_dump()
-        problem["tensors"]["c"].update(rows=op.batch * op.m, matrices=1)  # TEMP
         reply = self._send(
             {
                 "program": program.model_dump(),
-                "problem": problem,
+                "problem": Problem.of(op).model_dump(),
                 "inputs": {name: base64.b64encode(data).decode() for name, data in padded.items()},
                 "pieces": pieces,
             }

@@ -5,6 +5,7 @@ import pytest
 
 from tests.kernels.harness import sampled_cases
 from tests.kernels.test_layers import FUSED, WEIGHTS, small
+from tests.kernels.test_matrix import LAYER, SMALL, operation
 from webgemm.errors import InputError
 from webgemm.kernels import kernels
 from webgemm.kernels.any_rows import UNIFORM, open_program
@@ -57,6 +58,21 @@ def test_sampled_settings_are_right_at_any_m(lavapipe, name, precisions, variant
         lavapipe, kernel, precisions, len(variants), cheap=small, variants=variants
     ):
         assert_right_at(lavapipe, kernel, params, op, (1, 8, 71))
+
+
+@pytest.mark.parametrize(
+    ("name", "changes", "op"),
+    [
+        ("matrix-pipelined", {"teams": 2, "split_k": 2, "wave": 16}, operation(32, 72, 64, weights="q4")),
+        ("matrix-pipelined", {"split_k": 2}, operation(32, 21, 50, trans_a=True, **LAYER)),
+        ("split", {}, operation(32, 21, 50, "f32split", **LAYER)),
+        ("split", {"teams": 2}, operation(32, 16, 32, "f32split", trans_a=True)),
+    ],
+    ids=str,
+)
+def test_subgroup_matrices_are_right_at_any_m(lavapipe, name, changes, op):
+    kernel = kernels()[name]
+    assert_right_at(lavapipe, kernel, kernel.resolve(SMALL | changes), op, (1, 16, 71))
 
 
 def test_more_workgroups_than_one_dimension_holds(lavapipe):

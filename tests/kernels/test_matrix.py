@@ -33,6 +33,10 @@ def operation(m, n, k, precision="f16", **variant):
             {"tile_n": 96, "subgroups_n": 4, "tile_k": 16, "subgroups_k": 2, "run_b": 1},
             operation(24, 200, 64),
         ),
+        ("matrix-pipelined", {"teams": 2, "buffers": 2, "run_b": 1}, operation(19, 40, 96, batch=2)),
+        ("matrix-pipelined", {"teams": 2, "buffers": 2, "split_k": 2}, operation(9, 9, 160, **TRANSPOSED)),
+        ("matrix-pipelined", {"teams": 2, "run_a": 1, "run_b": 4, "hidden": 50}, operation(17, 24, 130)),
+        ("split", {"teams": 2, "run_a": 1, "run_b": 1}, operation(9, 17, 1100, "f32split")),
         ("split", {"buffers": 2, "run_b": 1, "lanes": 16}, operation(19, 21, 1100, "f32split", **LAYER)),
         ("split", {"tile_k": 16, "subgroups_k": 2}, operation(5, 18, 602, "f32split", **TRANSPOSED)),
     ],
@@ -50,7 +54,7 @@ def test_weights_are_expanded(lavapipe, weights, k):
 
 
 @pytest.mark.parametrize(("name", "precision"), NEWER)
-def test_only_the_last_wave_is_split_and_tiles_that_overlap_write_once(lavapipe, name, precision):
+def test_only_the_last_wave_is_split(lavapipe, name, precision):
     kernel, op = find_kernel(name), operation(75, 56, 352, precision, **LAYER)
     params = kernel.resolve({**SMALL, "split_k": 3, "wave": 16})
     passes = [step for step in kernel.render(params, op).passes if not step.preparation]

@@ -50,17 +50,21 @@ def _with_m_as_a_uniform(source: str, binding: int) -> str:
     return re.sub(r"^const (\w+\(\)) = (.*?);", r"fn \1 -> u32 { return \2; }", source, flags=re.MULTILINE)
 
 
-def open_program(kernel: Kernel, params: Params, op: Operation) -> OpenProgram:
-    """`op.m` is the M that it is expected to meet, which matters only to speed."""
+def open_program(kernel: Kernel, params: Params, op: Operation, *, baked: bool = False) -> OpenProgram:
+    """`op.m` is the M that it is expected to meet, which matters only to speed, unless it is `baked` in."""
     if reason := kernel.refusal(op):
         raise InputError(reason)
     if not kernel.any_rows:
         raise InputError(f"{kernel.name} needs M to be known when it is rendered")
-    op = op.model_copy(update={"m": Symbol.rows(op.m)})
+    op = op if baked else op.model_copy(update={"m": Symbol.rows(op.m)})
     blueprint = kernel.blueprint(Setting(**params), op)
     assert isinstance(blueprint, ComputeBlueprint)
     passes = [
-        OpenPass(_with_m_as_a_uniform(source, len(step.bindings)), [*step.bindings, UNIFORM], step.groups)
+        OpenPass(source, list(step.bindings), step.groups)
+        if baked
+        else OpenPass(
+            _with_m_as_a_uniform(source, len(step.bindings)), [*step.bindings, UNIFORM], step.groups
+        )
         for step, source in blueprint.sources(kernel.name, params, op)
     ]
     return OpenProgram(

@@ -6,7 +6,7 @@ from webgemm.kernels.blueprint import ComputeBlueprint, Dispatch
 from webgemm.kernels.declaration import Constraint, Kernel, Param, Setting
 from webgemm.kernels.families.matrix import FEATURE, FRAGMENT_PARAMS, LEAST_SIDE, fragment_obstacle
 from webgemm.kernels.families.matrix_layout import WORD_BYTES
-from webgemm.kernels.families.matrix_ring import HALVES_PER_WORD, Ring, Tiling, turn_steps
+from webgemm.kernels.families.matrix_ring import HALVES_PER_WORD, Ring, Tiling, held_steps, turn_steps
 from webgemm.kernels.families.matrix_starts import soonest_done, timed
 from webgemm.kernels.families.matrix_weights import expanded
 from webgemm.kernels.operands import Operand, Passes, operands
@@ -28,6 +28,7 @@ PARAMS = (
     Param("run_a", (1, 2, 4), 2, "K steps of A in a buffer"),
     Param("run_b", (1, 2, 4), 2, "K steps of B in a buffer"),
     Param("prefetch", (1, 2, 4), 1, "K steps that a value waits in registers, if more than its run"),
+    Param("teams", (1, 2), 1, "parts of the workgroup that take turns to fetch"),
     Param("hidden", (0, 25, 50), 0, "percentage of a step's products that run while one buffer is refilled"),
     Param("band", (1, 2, 4, 8, 16), 8, "tile order: rows of tiles walked together, for the L2 cache"),
     Param("split_k", (1, 2, 3, 4, 5, 6, 8, 16), 1, "workgroups that share a tile's K, summed by a last pass"),
@@ -35,7 +36,7 @@ PARAMS = (
         "wave",
         (0, 16, 20, 24, 32, 40, 48, 64, 80, 128, 132, 264),
         0,
-        "workgroups that the GPU runs at once: only tiles past the last full wave are split. 0 splits all",
+        "workgroups that the GPU runs at once: only the last wave's tiles are split. 0 splits all",
     ),
 )
 COUPLED = (("tile_m", "subgroups_m"), ("tile_n", "subgroups_n"), ("tile_k", "subgroups_k"))
@@ -68,7 +69,7 @@ CONSTRAINTS = (
         "staging-registers",
         "a thread may hold at most 128 values on their way to shared memory",
         lambda p: (
-            (p.tile_m * max(p.run_a, p.prefetch) + p.tile_n * max(p.run_b, p.prefetch)) * p.tile_k
+            (p.tile_m * held_steps(p, p.run_a) + p.tile_n * held_steps(p, p.run_b)) * p.tile_k * p.teams
             <= 128 * threads(p)
         ),
     ),
@@ -88,6 +89,11 @@ CONSTRAINTS = (
         lambda p: p.prefetch == 1 or p.prefetch > min(p.run_a, p.run_b),
     ),
     Constraint(
+        "teams-or-prefetch",
+        "teams fetch ahead by taking turns, so they take no prefetch",
+        lambda p: p.teams == 1 or p.prefetch == 1,
+    ),
+    Constraint(
         "wave-needs-split", "wave applies only when K is split", lambda p: p.split_k > 1 or not p.wave
     ),
 )
@@ -96,11 +102,11 @@ CONSTRAINTS = (
 def multiplied(
     passes: Passes, p: Setting, left: Operand, right: Operand, *more: str, flush_turns: int = 0
 ) -> ComputeBlueprint:
-    """Ends `passes` with the product of two f16 operands of whole words, whole turns and at least a tile."""
+    """Ends `passes` with the product of two f16 operands of whole words and whole turns."""
     op = passes.op
-    a = Ring(left, p, threads(p))
-    b = Ring(right, p, threads(p), start=a.end)
-    tiling = Tiling(p, op, a, b, flush_turns)
+    a = Ring(left, p, threads(p) // p.teams)
+    b = Ring(right, p, threads(p) // p.teams, start=a.end)
+    tiling = Tiling(p, op, a, b, threads(p), flush_turns)
     context = {"a": a, "b": b, "tiling": tiling}
     outputs = ["c"] * bool(tiling.whole) + ["partials"] * bool(tiling.divided)
     steps = [
@@ -137,25 +143,26 @@ def _blueprint(p: Setting, op: Operation) -> ComputeBlueprint:
     passes = Passes(op)
     turn_depth = turn_steps(p) * p.tile_k
 
-    def in_words(operand: Operand, tile: int) -> Operand:
-        multiple = tile if operand.outer < tile else HALVES_PER_WORD
+    def in_words(operand: Operand) -> Operand:
         if operand.letter == "b" and op.quantised:
-            return expanded(passes, multiple, turn_depth)
-        if operand.depth % turn_depth or operand.columns % HALVES_PER_WORD or operand.outer < tile:
+            return expanded(passes, HALVES_PER_WORD, turn_depth)
+        if operand.depth % turn_depth or operand.columns % HALVES_PER_WORD:
             return passes.repack(
-                operand, along_k=operand.along_k, outer_multiple=multiple, depth_multiple=turn_depth
+                operand, along_k=operand.along_k, outer_multiple=HALVES_PER_WORD, depth_multiple=turn_depth
             )
         return operand
 
-    left, right = map(in_words, operands(op), (p.tile_m, p.tile_n))
+    left, right = map(in_words, operands(op))
     return multiplied(passes, p, left, right)
 
 
+_IN_TEAMS = {"teams": 2, "buffers": 2, "run_b": 1}
 _TILES = (
+    timed(350, 128, 256, (2, 4, 1), **_IN_TEAMS),
     timed(355, 128, 256, (2, 4, 1), run_a=4),
-    timed(445, 192, 192, (2, 4, 1)),
+    timed(385, 192, 192, (2, 4, 1), **_IN_TEAMS),
     timed(295, 128, 192, (2, 4, 1), run_a=4, run_b=4),
-    timed(205, 128, 128, (2, 2, 2), hidden=50),
+    timed(190, 128, 128, (2, 2, 2), teams=2),
     timed(170, 64, 192, (1, 4, 2), buffers=2, run_b=1, prefetch=4),
     timed(130, 64, 128, (2, 4, 1), run_a=4, run_b=4),
     timed(80, 64, 64, (2, 2, 1), run_a=4, run_b=4),
@@ -181,5 +188,6 @@ KERNELS: list[Kernel] = [
         starts=_starts,
         coupled=COUPLED,
         implements=ALL_FIELDS,
+        any_rows=True,
     )
 ]

@@ -14,9 +14,20 @@ _SUMS_PER_WORD = WORD_BYTES // F32.bytes
 _WORDS_PER_BANK_ROW = 8
 
 
+def longest_run(p: Setting) -> int:
+    steps: int = max(p.run_a, p.run_b)
+    return steps
+
+
 def turn_steps(p: Setting) -> int:
     """The K steps after which buffers and registers have the same roles again."""
-    steps: int = max(2, p.buffers * p.run_a, p.buffers * p.run_b, p.prefetch)
+    steps: int = max(2, max(p.buffers, p.teams) * longest_run(p), p.prefetch)
+    return steps
+
+
+def held_steps(p: Setting, run: int) -> int:
+    """The K steps of an operand that a thread fetches ahead. A team fetches A and B equally far."""
+    steps: int = longest_run(p) if p.teams > 1 else max(run, p.prefetch)
     return steps
 
 
@@ -31,7 +42,10 @@ class Piece:
 
 
 class Ring:
-    """One operand's shared buffers. Each holds a run: `steps` K steps, as `lines` of `words` each."""
+    """One operand's shared buffers. Each holds a run: `steps` K steps, as `lines` of `words` each.
+
+    `threads` of them stage a run: the whole workgroup, or one team.
+    """
 
     def __init__(self, operand: Operand, p: Setting, threads: int, start: int = 0) -> None:
         self.operand, self.p, self.start = operand, p, start
@@ -41,7 +55,7 @@ class Ring:
         self.patch: int = self.fragment * getattr(p, f"subgroups_{self.dimension}")
         self.fragments = self.tile // self.patch
         self.steps: int = getattr(p, f"run_{self.letter}")
-        self.runs_held: int = max(1, p.prefetch // self.steps)
+        self.runs_held = held_steps(p, self.steps) // self.steps
         self.lines, columns = operand.oriented(self.tile, self.steps * p.tile_k)
         self.words: int = columns // HALVES_PER_WORD
         self.storage_pitch = operand.columns // HALVES_PER_WORD
@@ -88,23 +102,30 @@ class Ring:
         ]
 
 
+def whole_and_divided(tiles: int, parts: int, wave: int) -> tuple[int, int]:
+    """With a wave, only the last one is divided."""
+    if parts == 1:
+        return tiles, 0
+    whole = wave and (tiles - 1) // wave * wave
+    return whole, tiles - whole
+
+
 class Tiling(TileGrid):
     """C's tiles: the first `whole` have a workgroup each, and the rest one for each of `parts` of K."""
 
-    def __init__(self, p: Setting, op: Operation, a: Ring, b: Ring, flush_turns: int) -> None:
+    def __init__(self, p: Setting, op: Operation, a: Ring, b: Ring, threads: int, flush_turns: int) -> None:
         super().__init__(p, op)
         self.turn_steps = turn_steps(p)
         self.turns: int = a.operand.depth // (self.turn_steps * p.tile_k)
         self.parts: int = min(p.split_k, self.turns)
-        self.divided: int = 0 if self.parts == 1 else self.tiles % p.wave if p.wave else self.tiles
-        self.whole = self.tiles - self.divided
+        self.whole, self.divided = whole_and_divided(self.tiles, self.parts, p.wave)
         self.groups = self.whole + self.divided * self.parts
         self.tile_quads = a.tile * b.tile // 4
         self.store_width = widest(4, op.n)
 
         self.patches = a.fragments * b.fragments
         self.patch_quads = a.patch * b.patch // 4
-        self.own_quads = ceil_div(self.patch_quads, a.across * a.down)
+        self.own_quads = ceil_div(self.patch_quads, threads)
         self.patch_pitch = b.patch // _SUMS_PER_WORD + 2
         self.patch_words: int = p.subgroups_k * a.patch * self.patch_pitch
         longest = self.turns if self.whole else ceil_div(self.turns, self.parts)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from webgemm.kernels.declaration import Kernel
 from webgemm.kernels.families.matrix import listed_fragments
+from webgemm.kernels.families.matrix_ring import whole_and_divided
 from webgemm.model import Environment, Operation, Params
 from webgemm.model.tensors import ceil_div
 
@@ -46,9 +47,9 @@ def _best_cut(tile: TimedTile, op: Operation, splits: Sequence[int]) -> tuple[fl
         return ceil_div(groups, _CORES) * (_LAUNCH_NS + op.k / parts / _FRAGMENT * tile.step_ns)
 
     def total_ns(parts: int) -> float:
-        divided = 0 if parts == 1 else tiles % wave if wave else tiles
+        whole, divided = whole_and_divided(tiles, parts, wave)
         summing = divided and _LAUNCH_NS + divided * parts * tile.m * tile.n / _PARTIAL_SUMS_A_NS
-        return waves_ns(tiles - divided, 1) + waves_ns(divided * parts, parts) + summing
+        return waves_ns(whole, 1) + waves_ns(divided * parts, parts) + summing
 
     parts = min((each for each in splits if each == 1 or op.k >= each * _LEAST_DEPTH_A_PART), key=total_ns)
     band = _TALL_BAND if _SHORT_BAND < rows <= _TALL_BAND else _SHORT_BAND

@@ -6,6 +6,7 @@ from webgemm.kernels.families import matrix_pipelined as pipelined
 from webgemm.kernels.families.matrix_ring import HALVES_PER_WORD, turn_steps
 from webgemm.kernels.families.matrix_starts import soonest_done, timed
 from webgemm.kernels.operands import Operand, Passes, operands, widest
+from webgemm.kernels.symbols import usual
 from webgemm.model import FUSED_FIELDS, Environment, Operation, Params
 from webgemm.model.tensors import F16, F32, ceil_div, round_up
 
@@ -37,16 +38,16 @@ _CONSTRAINTS = (
 )
 
 
-def _halved(passes: Passes, p: Setting, source: Operand, tile: int) -> Operand:
+def _halved(passes: Passes, p: Setting, source: Operand) -> Operand:
     """Adds the pass that scales and splits an operand. The result is twice as deep."""
-    outer = max(tile, round_up(source.outer, HALVES_PER_WORD))
+    outer = round_up(source.outer, HALVES_PER_WORD)
     depth = round_up(source.depth, turn_steps(p) * p.tile_k // 2)
     target = Operand(f"{source.name}_halves", outer, 2 * depth, source.along_k)
     exponents = f"{source.name}_exponents"
     if source.along_k:
         lines, threads = 1, min(_SWEEP_THREADS, round_up(depth // 4, 32))
     else:
-        lines, threads = _WIDE_SWEEP if outer >= _LONG_SIDE else _NARROW_SWEEP, _SWEEP_THREADS
+        lines, threads = _WIDE_SWEEP if usual(outer) >= _LONG_SIDE else _NARROW_SWEEP, _SWEEP_THREADS
     passes.buffers |= {target.name: target.count * F16.bytes, exponents: outer * F32.bytes}
     passes.steps.append(
         Dispatch(
@@ -71,16 +72,15 @@ def _halved(passes: Passes, p: Setting, source: Operand, tile: int) -> Operand:
 
 def _blueprint(p: Setting, op: Operation) -> ComputeBlueprint:
     passes = Passes(op)
-    a, b = operands(op)
-    left, right = _halved(passes, p, a, p.tile_m), _halved(passes, p, b, p.tile_n)
+    left, right = (_halved(passes, p, operand) for operand in operands(op))
     return pipelined.multiplied(
         passes, p, left, right, "a_exponents", "b_exponents", flush_turns=_flush_turns(p)
     )
 
 
 _TILES = (
-    timed(1100, 128, 256, (2, 4, 1), buffers=2, run_b=1, prefetch=2),
-    timed(1101, 128, 256, (2, 4, 1), run_a=4),
+    timed(1090, 128, 256, (2, 4, 1), teams=2),
+    timed(1100, 128, 256, (2, 4, 1), run_a=4),
     timed(650, 128, 128, (2, 4, 1), run_a=4, run_b=4),
     timed(370, 64, 128, (2, 4, 1), run_a=4, run_b=4),
     timed(210, 64, 64, (2, 2, 1)),
@@ -107,5 +107,6 @@ KERNELS: list[Kernel] = [
         coupled=pipelined.COUPLED,
         credit="After Hiroyuki Ootomo and Rio Yokota (2022).",
         implements=FUSED_FIELDS,
+        any_rows=True,
     )
 ]
