@@ -44,6 +44,7 @@ def _others(figures: Mapping[str, Any]) -> list[str]:
     if ours := figures.get("ourStep"):
         what = f"{ours['products']} products, on up to {ours['copies']} sets of weights a layer"
         lines.append(f"| A decoding step: {what} | {_ms(ours):.2f} ms |")
+        lines.append(f"| The same in one submit | {median(ours['inOneSubmit']):.2f} ms |")
         for rival in figures.get("rivalStep", []):
             how = f"{'with' if rival['capture'] else 'without'} graph capture"
             how += (

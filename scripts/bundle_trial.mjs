@@ -6,6 +6,8 @@ const SAMPLE_MS = 20;
 const ROUNDS = 7;
 const STEPS = 30;
 const WARM_UP_STEPS = 3;
+/** The GPU starts on these while the rest are encoded. */
+const PRODUCTS_A_SUBMIT = 16;
 
 async function deviceFor(bundle) {
   const adapter = await navigator.gpu.requestAdapter({ powerPreference: "high-performance" });
@@ -190,9 +192,20 @@ export async function ourStep({ url, layers, copies }) {
     const calls = stepOrder(layers, copies).map(({ place, copy }) =>
       made[place].bind({ m: 1, ...sets[place][copy] }),
     );
-    const samples = await steps(device, () => inOnePass(device, calls));
+    const inOneSubmit = await steps(device, () => inOnePass(device, calls));
+    for (const [{ c }] of sets) submit(device, (encoder) => encoder.clearBuffer(c));
+    const samples = await steps(device, () => {
+      for (let at = 0; at < calls.length; at += PRODUCTS_A_SUBMIT)
+        inOnePass(device, calls.slice(at, at + PRODUCTS_A_SUBMIT));
+    });
     ourOutputs = await outputsOf(device, layers, sets);
-    return { samples, copies, products: calls.length, picks: made.map((matmul) => matmul.explain(1)) };
+    return {
+      samples,
+      inOneSubmit,
+      copies,
+      products: calls.length,
+      picks: made.map((matmul) => matmul.explain(1)),
+    };
   }).finally(() => device.destroy());
 }
 

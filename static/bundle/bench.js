@@ -7,6 +7,7 @@
 import { activationOf } from "../engine/activations.js";
 import { FORMATS, valuesOf } from "../engine/formats.js";
 import { floatInputs } from "../engine/inputs.js";
+import { Stamps } from "../engine/webgpu/stamps.js";
 import { promptly } from "../engine/webgpu/waiting.js";
 import { dispatchPasses } from "../runtime/webgpu.js";
 import { tensorsAt } from "./programs.js";
@@ -14,6 +15,10 @@ import { Scratch } from "./scratch.js";
 
 /** An error is allowed as a norm, which one element may pass this many times. */
 const WORST_ELEMENT = 8;
+/** Timestamps under this share of the wall clock's time are in another unit, or miss what the product costs. */
+const LEAST_GPU_SHARE = 0.2;
+
+/** @typedef {{ wallMs: number, gpuMs: number | null }} Timing */
 
 /** @param {Tensor} tensor */
 const rowBytes = ({ columns, format }) => Math.ceil(columns / format.values) * format.bytes;
@@ -75,11 +80,17 @@ export class Bench {
     this.inputs = inputs;
     this.expected = rightAnswer(programs.layer.sample, inputs);
     this.scratch = new Scratch(this.device);
+    this.stamps = new Stamps(this.device);
   }
 
   /** @param {Programs} programs */
   static async open(programs) {
-    return new Bench(programs, await floatInputs(programs.layer.sample, 1));
+    const bench = new Bench(programs, await floatInputs(programs.layer.sample, 1));
+    const { device, stamps } = bench;
+    const works =
+      device.features.has("timestamp-query") && bench.#accepted(() => stamps.enable()).catch(() => false);
+    if (!(await works)) stamps.querySet = null;
+    return bench;
   }
 
   /** @param {number} size */
@@ -138,12 +149,8 @@ export class Bench {
     for (const copy of roomy ? [] : this.#weights.splice(1)) {
       for (const buffer of Object.values(copy)) buffer.destroy();
     }
-    await this.#finished();
+    await promptly(this.device, this.device.queue.onSubmittedWorkDone());
     return true;
-  }
-
-  #finished() {
-    return promptly(this.device, this.device.queue.onSubmittedWorkDone());
   }
 
   /** Whether every element is right, or undefined if the device had no room. @param {number} program @param {number} m */
@@ -199,7 +206,11 @@ export class Bench {
     });
   }
 
-  /** Milliseconds for `repeats` products, or Infinity if the device refused. @param {number} program @param {number} m @param {number} repeats */
+  /**
+   * How long `repeats` products took: for ever, if the device refused.
+   * @param {number} program @param {number} m @param {number} repeats
+   * @returns {Promise<Timing>}
+   */
   async time(program, m, repeats) {
     let start = 0;
     const accepted = this.#accepted(() => {
@@ -207,20 +218,26 @@ export class Bench {
         const weights = this.#weights[this.#turn++ % this.#weights.length];
         return this.programs.bind(program, m, { ...weights, ...this.#rows }, this.scratch);
       });
-      this.#submit((encoder) => {
-        const pass = encoder.beginComputePass();
+      this.stamps.submit((pass) => {
         for (let turn = 0; turn < repeats; turn++) dispatchPasses(pass, calls[turn % calls.length]);
-        pass.end();
       });
       start = performance.now();
     });
-    await this.#finished();
-    const elapsed = performance.now() - start;
-    return (await accepted) ? elapsed : Infinity;
+    const { readable } = this.stamps;
+    await promptly(
+      this.device,
+      Promise.all([this.device.queue.onSubmittedWorkDone(), readable.mapAsync(GPUMapMode.READ)]),
+    );
+    const elapsedMs = performance.now() - start;
+    const [begun, ended] = new BigUint64Array(readable.getMappedRange());
+    readable.unmap();
+    const [wallMs, gpuMs] = [(await accepted) ? elapsedMs : Infinity, Number(ended - begun) / 1e6];
+    return { wallMs, gpuMs: gpuMs > LEAST_GPU_SHARE * wallMs && gpuMs <= wallMs ? gpuMs : null };
   }
 
   destroy() {
     for (const buffer of this.#made.splice(0)) buffer.destroy();
     this.scratch.destroy();
+    this.stamps.destroy();
   }
 }

@@ -7,6 +7,7 @@ import { Scratch } from "./scratch.js";
 import { USUAL_STORE } from "./store.js";
 
 const BUFFER_LIMITS = ["maxBufferSize", "maxStorageBufferBindingSize"];
+const TUNING_FEATURE = "timestamp-query";
 /** What `webgemm layers` and a run's results give beside a layer's fields. */
 const NOT_FIELDS = ["m", "count", "names"];
 /** @type {WeakMap<GPUDevice, Scratch>} */
@@ -46,7 +47,7 @@ export function openBundle(contents) {
   function requirements(adapter) {
     if (!adapter?.limits) throw new TypeError("requirements needs a GPUAdapter, and this system gave none");
     latestInfo = adapter.info;
-    const features = new Set(contents.settings.flatMap((setting) => setting.features));
+    const features = new Set([TUNING_FEATURE, ...contents.settings.flatMap((setting) => setting.features)]);
     const limits = [...BUFFER_LIMITS, ...contents.settings.flatMap((setting) => Object.keys(setting.limits))];
     return {
       requiredFeatures: [...features].filter((name) => adapter.features.has(name)),
@@ -58,10 +59,11 @@ export function openBundle(contents) {
   async function createMatmul(device, layer, { store = USUAL_STORE } = {}) {
     if (!device?.queue) throw new TypeError("createMatmul needs a GPUDevice, then one of `layers`");
     const place = findLayer(contents, layer);
-    const programs = new Programs(device, contents, contents.layers[place]);
+    const info = device.adapterInfo ?? latestInfo ?? {};
+    const programs = new Programs(device, info, contents, contents.layers[place]);
     const refusal = programs.refusal(1);
     if (refusal) throw new RangeError(refusal);
-    const adapter = described(device.adapterInfo ?? latestInfo ?? {});
+    const adapter = described(info);
     const [group] = contents.groups.filter((each) =>
       Object.entries(each.adapter).every(([name, word]) => Reflect.get(adapter, name) === word),
     );

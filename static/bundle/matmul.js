@@ -71,8 +71,13 @@ export class Matmul {
   /** A class's own advice, then its neighbours' first choices, then other GPUs'. @param {number} place */
   #candidates(place) {
     const programs = this.#programs;
+    const top = programs.layer.tops[place];
     const usable = (/** @type {number[][]} */ advised = []) =>
-      advised.map(([program]) => program).filter((program) => !programs.obstacle(program));
+      advised
+        .map(([program]) => program)
+        .filter(
+          (program) => !programs.obstacle(program) && (programs.layer.programs[program].baked ?? top) === top,
+        );
     const others = [this.#advice[place + 1], this.#advice[place - 1]];
     if (!this.#setting.software) others.push(...programs.layer.advice.map((classes) => classes[place]));
     return [...new Set([...usable(this.#advice[place]), ...others.flatMap((x) => usable(x).slice(0, 1))])];
@@ -135,9 +140,9 @@ export class Matmul {
 
   /** The M at which a class is timed. @param {number} place */
   #sizes(place) {
-    const { tops, optimised } = this.#programs.layer;
+    const { tops } = this.#programs.layer;
     const [top, below] = [tops[place], tops[place - 1] ?? 0];
-    const known = this.#bound[place] ?? optimised.find((m) => m === top);
+    const known = top - below === 1 ? top : this.#bound[place];
     // Where tiles and their waves end is luck at any one M, so a wide class is timed at two.
     const spread = top - below > 32 ? [0.4, 0.9] : [0.5];
     const usual =

@@ -1,5 +1,5 @@
 /** One layer's programs on one device: which can run, their pipelines, and calls of them. */
-/** @import { Tensor } from "../engine/types.js" */
+/** @import { Params, Tensor } from "../engine/types.js" */
 /** @import { Scratch } from "./scratch.js" */
 /** @import { Contents, Count, Layer } from "./types.js" */
 import { bindPass, checkedRange, compilePass } from "../runtime/webgpu.js";
@@ -21,6 +21,18 @@ export const tensorsAt = (layer, m) =>
     bytes: countAt(tensor.bytes, m),
   }));
 
+/** What an adapter lacks for a kernel on f16 subgroup matrices, if anything. @param {Params} params @param {Record<string, any>} info */
+function lackedFragment(
+  { fragment_m, fragment_n, fragment_k, lanes },
+  { subgroupMatrixConfigs, subgroupMaxSize },
+) {
+  const shape = `${fragment_m}x${fragment_n}x${fragment_k}`;
+  const listed = [...(subgroupMatrixConfigs ?? [])].some(
+    (c) => `${c.M}x${c.N}x${c.K}` === shape && c.componentType === "f16" && c.resultComponentType === "f32",
+  );
+  return fragment_m && !(listed && lanes === subgroupMaxSize) && `${shape} matrices on subgroups of ${lanes}`;
+}
+
 export class Programs {
   /** By source. @type {Map<number, Promise<GPUComputePipeline>>} */
   #compiling = new Map();
@@ -29,9 +41,10 @@ export class Programs {
   /** Those that must not be used, and why. @type {Map<number, string>} */
   dropped = new Map();
 
-  /** @param {GPUDevice} device @param {Contents} contents @param {Layer} layer */
-  constructor(device, contents, layer) {
+  /** @param {GPUDevice} device @param {object} info its adapter's @param {Contents} contents @param {Layer} layer */
+  constructor(device, info, contents, layer) {
     this.device = device;
+    this.info = info;
     this.contents = contents;
     this.layer = layer;
   }
@@ -43,10 +56,10 @@ export class Programs {
 
   /** Why the device cannot run it, if it cannot. @param {number} program */
   obstacle(program) {
-    const { features, limits } = this.setting(program);
+    const { features, limits, params } = this.setting(program);
     const feature = features.find((name) => !this.device.features.has(name));
     const limit = Object.keys(limits).find((name) => limits[name] > Reflect.get(this.device.limits, name));
-    const need = feature ?? (limit && `${limit} of ${limits[limit]}`);
+    const need = feature ?? (limit ? `${limit} of ${limits[limit]}` : lackedFragment(params, this.info));
     return need ? `needs ${need}, which this device was not given` : this.dropped.get(program);
   }
 
@@ -55,11 +68,12 @@ export class Programs {
     const compiled = async (/** @type {number} */ source) => {
       // A shader that this browser rejects is no error of the application's.
       this.device.pushErrorScope("validation");
-      try {
-        return compilePass(this.device, { source: unpackSource(this.contents.sources, source) });
-      } finally {
-        this.device.popErrorScope().catch(() => {});
-      }
+      const making = (async () =>
+        compilePass(this.device, { source: unpackSource(this.contents.sources, source) }))();
+      const [pipeline, fault] = await Promise.all([making, this.device.popErrorScope().catch(() => null)]);
+      // Deno resolves to an invalid pipeline, and leaves the fault to the scope.
+      if (fault) throw fault;
+      return pipeline;
     };
     const pipelines = this.layer.programs[program].passes.map(({ source }) => {
       const pipeline = this.#compiling.get(source) ?? compiled(source);
@@ -81,7 +95,8 @@ export class Programs {
 
   /** @param {number} program @param {number} m */
   fits(program, m) {
-    return this.scratchBytes(program, m).every((bytes) => bytes <= largestBinding(this.device));
+    const roomy = () => this.scratchBytes(program, m).every((bytes) => bytes <= largestBinding(this.device));
+    return (this.layer.programs[program].baked ?? m) === m && roomy();
   }
 
   /** Why no program can run at this M, if none can. @param {number} m */
@@ -103,7 +118,7 @@ export class Programs {
   /** @param {number} program @param {number} m @param {Record<string, any>} operands @param {Scratch} scratch */
   bind(program, m, operands, scratch) {
     const { device } = this;
-    const { scratch: sizes, passes } = this.layer.programs[program];
+    const { scratch: sizes, passes, baked } = this.layer.programs[program];
     /** @type {Record<string, GPUBuffer | GPUBufferBinding>} */
     const resources = {};
     for (const tensor of tensorsAt(this.layer, m)) {
@@ -112,8 +127,13 @@ export class Programs {
     Object.keys(sizes).forEach((name, slot) => {
       resources[name] = scratch.range(slot, countAt(sizes[name], m));
     });
-    resources.m = device.createBuffer({ size: 16, usage: GPUBufferUsage.UNIFORM | GPUBufferUsage.COPY_DST });
-    device.queue.writeBuffer(resources.m, 0, Uint32Array.of(m));
+    if (!baked) {
+      resources.m = device.createBuffer({
+        size: 16,
+        usage: GPUBufferUsage.UNIFORM | GPUBufferUsage.COPY_DST,
+      });
+      device.queue.writeBuffer(resources.m, 0, Uint32Array.of(m));
+    }
     return (this.ready.get(program) ?? []).map((pipeline, index) => {
       const groups = countAt(passes[index].groups, m);
       const workgroups = [Math.min(groups, GROUPS_PER_ROW), Math.ceil(groups / GROUPS_PER_ROW)];

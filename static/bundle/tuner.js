@@ -1,17 +1,19 @@
 /** Finds each class's fastest right program, for as long as a budget lasts. */
+/** @import { Timing } from "./bench.js" */
 /** @import { Programs } from "./programs.js" */
 import { learnToWait, promptly } from "../engine/webgpu/waiting.js";
 import { Bench } from "./bench.js";
 import { tensorsAt } from "./programs.js";
 import { within } from "./store.js";
 
-/** A sample is long against a wall clock's step, and against an empty round trip to the GPU. */
-const [LEAST_SAMPLE_MS, ROUND_TRIPS_A_SAMPLE] = [3, 5];
+/** A sample is long against a clock's step, and against an empty round trip to the GPU. */
+const LEAST_SAMPLE_MS = 3;
+const ROUND_TRIPS_A_SAMPLE = { gpuMs: 2.5, wallMs: 5 };
 const MOST_REPEATS = 512;
 /** A figure is the least of its samples: with fewer it is not believed, and with more it gains little. */
 const [LEAST_SAMPLES, ENOUGH_SAMPLES] = [2, 5];
-/** By which a challenger must beat the advice. */
-const MARGIN = 1.02;
+/** By which a challenger must beat the advice. The wall clock can be out by half a round trip. */
+const MARGIN = { gpuMs: 1.02, wallMs: 1.1 };
 /** A program this many times as slow as the best gets no more samples. */
 const BEATEN = 1.3;
 /** One program is the same code at any M. This many rows cross a tile's edge, and are quick to read back. */
@@ -26,15 +28,25 @@ const COMPILING_SHARE = 0.6;
  * @typedef {object} Contest One class of M.
  * @property {number[]} sizes the M to time at
  * @property {number[]} candidates the one in use first
- * @typedef {Contest & { repeats: number[], samples: Map<number, number[][]> }} Heat
+ * @typedef {Contest & { repeats: number[], samples: Map<number, Timing[][]> }} Heat
  */
 
-/** Time a row, summed over the sizes. @param {Heat} heat @param {number} program */
-function costOf({ sizes, samples }, program, least = LEAST_SAMPLES) {
-  const taken = samples.get(program) ?? [];
-  if (taken.length < least) return Infinity;
-  return sizes.reduce((sum, m, size) => sum + Math.min(...taken.map((times) => times[size])) / m, 0);
+/** Timestamps decide a class only if every sample of it has them. @param {Heat} heat @returns {keyof Timing} */
+const clockOf = ({ samples }) =>
+  [...samples.values()].flat(2).every(({ gpuMs }) => gpuMs) ? "gpuMs" : "wallMs";
+
+/** Time a row, at each size. @param {Heat} heat @param {number} program */
+function rowTimes(heat, program, least = LEAST_SAMPLES) {
+  const [taken, clock] = [heat.samples.get(program) ?? [], clockOf(heat)];
+  const fastest = (/** @type {number} */ size) =>
+    Math.min(...taken.map((times) => Number(times[size][clock])));
+  return heat.sizes.map((m, size) =>
+    taken.length < least ? Infinity : fastest(size) / heat.repeats[size] / m,
+  );
 }
+
+/** @param {Parameters<typeof rowTimes>} which */
+const costOf = (...which) => rowTimes(...which).reduce((sum, ms) => sum + ms, 0);
 
 /** The shortest of a few. @param {GPUDevice} device */
 async function roundTripMs(device) {
@@ -104,7 +116,7 @@ export class Tuner {
     // Some drivers finish compiling at the first dispatch, so a slow check may overstate the pace.
     const doubted = right && !this.#affords(4 * m) && this.#pace.ms < this.#left;
     if (doubted && (await bench.reserve(m))) {
-      this.#pace.ms = Math.min(this.#pace.ms, await bench.time(program, m, 1));
+      this.#pace.ms = Math.min(this.#pace.ms, (await bench.time(program, m, 1)).wallMs);
     }
   }
 
@@ -115,16 +127,20 @@ export class Tuner {
       if (!this.#affords(m)) return false;
       // All of a class's programs repeat equally often, so that the round trip weighs on each alike.
       let repeats = heat.repeats[size] ?? 1;
-      let ms = await bench.time(program, m, repeats);
+      let timing = await bench.time(program, m, repeats);
       while (
         !heat.repeats[size] &&
-        ms < this.#sampleMs &&
+        timing.wallMs < this.#sampleMs &&
         repeats < MOST_REPEATS &&
         this.#left > this.#sampleMs
       ) {
-        repeats = Math.min(MOST_REPEATS, Math.ceil(repeats * Math.min(8, (1.5 * this.#sampleMs) / ms)));
-        ms = await bench.time(program, m, repeats);
+        repeats = Math.min(
+          MOST_REPEATS,
+          Math.ceil(repeats * Math.min(8, (1.5 * this.#sampleMs) / timing.wallMs)),
+        );
+        timing = await bench.time(program, m, repeats);
       }
+      const ms = timing.wallMs;
       // A first sample can be slow for other reasons, and then asks for too few.
       if (heat.repeats[size] && ms < this.#sampleMs / 2 && repeats < MOST_REPEATS) {
         heat.repeats = [];
@@ -133,7 +149,7 @@ export class Tuner {
       }
       heat.repeats[size] = repeats;
       if (ms < Infinity) this.#pace = { ms: ms / repeats, m };
-      times.push(ms / repeats);
+      times.push(timing);
     }
     heat.samples.set(program, [...(heat.samples.get(program) ?? []), times]);
     return true;
@@ -158,25 +174,29 @@ export class Tuner {
     return busy;
   }
 
-  /** @param {Heat} heat */
+  /** A challenger that loses at one size may lose at the M that comes, so it must hold its own at all. @param {Heat} heat */
   #winner(heat) {
-    const standing = heat.candidates.filter((program) => !this.wrong.has(program));
-    const cost = (/** @type {number} */ p) => costOf(heat, p) * (p === standing[0] ? 1 : MARGIN);
-    return cost(standing[0]) < Infinity ? standing.reduce((x, y) => (cost(y) < cost(x) ? y : x)) : null;
+    const [advised, ...challengers] = heat.candidates.filter((program) => !this.wrong.has(program));
+    if (!heat.sizes.length || costOf(heat, advised) === Infinity) return null;
+    const [margin, toBeat] = [MARGIN[clockOf(heat)], rowTimes(heat, advised)];
+    const cost = (/** @type {number} */ p) => costOf(heat, p) * (p === advised ? 1 : margin);
+    return challengers
+      .filter((program) => rowTimes(heat, program).every((ms, size) => ms < margin * toBeat[size]))
+      .reduce((x, y) => (cost(y) < cost(x) ? y : x), advised);
   }
 
   /** Each class's winner, or null where the budget did not reach. @param {boolean} software */
   async run(software) {
     const { layer, device } = this.programs;
-    if (this.#left > 0) {
-      await learnToWait(device);
-      this.#sampleMs = Math.max(LEAST_SAMPLE_MS, ROUND_TRIPS_A_SAMPLE * (await roundTripMs(device)));
-    }
+    if (this.#left > 0) await learnToWait(device);
+    const tripMs = this.#left > 0 ? await roundTripMs(device) : 0;
     let compiled = false;
     const compiling = this.#compileAll().then(() => {
       compiled = true;
     });
     const bench = await Bench.open(this.programs);
+    const trips = ROUND_TRIPS_A_SAMPLE[bench.stamps.querySet ? "gpuMs" : "wallMs"];
+    this.#sampleMs = Math.max(LEAST_SAMPLE_MS, trips * tripMs);
     try {
       const weights = tensorsAt(layer, 1).filter(({ name }) => layer.sample.rotated.includes(name));
       const bytes = weights.reduce((sum, tensor) => sum + tensor.bytes, 0);

@@ -5,7 +5,8 @@
  * @typedef {number | ((m: number) => number)} Count
  * @typedef {{ kernel: string, params: Params, features: string[], limits: Record<string, number> }} Setting
  * @typedef {{ source: number, bindings: string[], groups: Count }} OpenPass
- * @typedef {{ setting: number, scratch: Record<string, Count>, passes: OpenPass[] }} OpenProgram
+ * @typedef {{ setting: number, scratch: Record<string, Count>, passes: OpenPass[], baked?: number }} OpenProgram
+ *   `baked` is the only M that it runs at
  * @typedef {[program: number, reason: number]} Advised
  *
  * @typedef {object} Layer
@@ -14,7 +15,6 @@
  * @property {Problem} sample the same layer with few rows and columns
  * @property {number} mostRows
  * @property {number[]} tops the largest M of each class; the last class has no end
- * @property {number[]} optimised
  * @property {OpenProgram[]} programs the first is the spare, which any device can run at any M
  * @property {Advised[][][]} advice by ranking, then by class, best first
  *

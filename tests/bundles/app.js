@@ -2,8 +2,11 @@
 
 const bytesOf = (text) => Uint8Array.from(atob(text), (letter) => letter.charCodeAt(0));
 
-/** `core` asks for no feature and no limit. `info` stands in for what the adapter says of itself. */
-export async function open(gpu, url, { core = false, info, limits } = {}) {
+/**
+ * `core` asks for no feature and no limit. `info` stands in for what the adapter says of itself. Shaders that hold the
+ * text `broken` do not compile.
+ */
+export async function open(gpu, url, { core = false, info, limits, broken } = {}) {
   const bundle = await import(url);
   const adapter = await gpu.requestAdapter();
   const device = await adapter.requestDevice(core ? {} : bundle.requirements(adapter));
@@ -21,6 +24,9 @@ export async function open(gpu, url, { core = false, info, limits } = {}) {
     const original = device[method].bind(device);
     device[method] = (descriptor) => created.push({ method, size: descriptor.size }) && original(descriptor);
   }
+  const compile = device.createShaderModule;
+  if (broken)
+    device.createShaderModule = ({ code }) => compile({ code: code.includes(broken) ? "no" : code });
   const { STORAGE, COPY_SRC, COPY_DST, MAP_READ } = GPUBufferUsage;
   const buffer = (size) => device.createBuffer({ size, usage: STORAGE | COPY_SRC | COPY_DST });
 

@@ -105,16 +105,32 @@ def test_tuning_drops_a_kernel_that_is_wrong_in_one_element(start):
 
 
 def test_a_kernel_that_does_not_compile_gives_way(start):
-    reply = start().evaluate(
-        """async ({ cases }) => {
-          const create = app.device.createShaderModule;
-          app.device.createShaderModule = ({ code }) => create({ code: tiled(code) ? code : "no" });
-          return app.multiply(await app.createMatmul(app.device, layer), cases);
-        }""",
+    reply = start(broken="const SHARERS").evaluate(
+        "async ({ cases }) => app.multiply(await app.createMatmul(app.device, layer), cases)",
         job(SMALL, SIZES),
     )
     assert_right(reply, SMALL, SIZES)
     assert "did not compile" in reply["explained"][0]["why"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("core", [False, True], ids=["timestamps", "wall clock"])
+def test_tuning_replaces_advice_that_is_slow_on_this_device(start, core):
+    before, after, stamped = start(core=core).evaluate("""async () => {
+      const create = app.device.createShaderModule;
+      const delay = "var x = sum; for (var j = 0; j < 20000; j++) { x = sin(x); }";
+      const plant = (code) => code.replace("c[i] = value;", `${delay} c[i] = value + f32(x > 2.0);`);
+      const isFirst = (code) => code.includes("const SHARERS") && !slowed++;
+      let slowed = 0;
+      app.device.createShaderModule = ({ code }) => create({ code: isFirst(code) ? plant(code) : code });
+      const matmul = await app.createMatmul(app.device, layer, { store: new Map() });
+      const before = matmul.explain(1);
+      await matmul.tune({ budgetMs: 6000 });
+      return [before, matmul.explain(1), app.device.features.has("timestamp-query")];
+    }""")
+    assert stamped != core
+    assert after["tuned"]
+    assert after["params"] != before["params"]
 
 
 def test_a_damaged_or_refused_store_costs_only_the_tuning(start):

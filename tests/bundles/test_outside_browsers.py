@@ -7,10 +7,14 @@ from pathlib import Path
 import pytest
 
 from tests.bundles.cases import assert_right, job
+from tests.crowd import samples
 from tests.kernels.harness import lavapipe_variables
+from tests.kernels.test_matrix import SMALL, gpu
 from tests.support import ROOT, require
+from webgemm.advice.adviser import Adviser
 from webgemm.bundles.package import bundle_files, write_bundle
 from webgemm.gpus import Identity
+from webgemm.kernels import kernels
 from webgemm.model import Operation
 
 pytestmark = pytest.mark.slow
@@ -57,9 +61,48 @@ def test_a_gpus_kernels_share_scratch_and_a_pass_at_different_m(folder):
     assert reply["byDispatch"] == []
 
 
+def test_an_optimised_m_has_a_class_to_itself_and_needs_no_uniform(folder):
+    [beside, alone] = run(["node"], folder, [job(LAYERS[0], (4, 5, 6)), job(LAYERS[0], [5])])
+    assert_right(beside, LAYERS[0], (4, 5, 6))
+    assert [each["rows"] for each in beside["explained"]] == [[3, 4], [5, 5], [6, 8]]
+    assert set(alone["byBind"]) == {"createBindGroup"}
+
+
+def test_subgroup_matrices_run_only_where_the_adapter_lists_them(tmp_path):
+    op, params = Operation(m=40, n=48, k=64, precision="f16"), kernels()["matrix-pipelined"].resolve(SMALL)
+    winner = samples.result(900, params, 48, kernel="matrix-pipelined", **dict(op))
+    measured = samples.run(winner)
+    measured.environment.webgpu = gpu(8, 8, 8, 8, 16384).webgpu.model_copy(update={"vendor": "nvidia"})
+    with Adviser.from_runs([measured]) as adviser:
+        write_bundle(tmp_path, bundle_files(adviser, [op], [Identity("nvidia")]))
+    listed = [{"componentType": "f16", "resultComponentType": "f32", **dict.fromkeys("MNK", 8)}]
+    fitting = {"vendor": "nvidia", "subgroupMaxSize": 8, "subgroupMatrixConfigs": listed}
+    sizes, unlocked = (33, 40, 61), ["enable-dawn-features=allow_unsafe_apis"]
+    for changes in ({}, {"subgroupMaxSize": 32}, {"subgroupMatrixConfigs": []}):
+        [reply] = run(["node"], tmp_path, [job(op, sizes)], info=fitting | changes, dawn=unlocked)
+        assert_right(reply, op, sizes)
+        assert [each["kernel"] == "matrix-pipelined" for each in reply["explained"]] == [not changes] * 3
+    assert "needs 8x8x8 matrices on subgroups of 8" in reply["explained"][0]["why"]
+
+
+def test_a_dense_bundle_carries_no_dequantiser_and_still_tunes(adviser, tmp_path, folder):
+    op = Operation(m=1, n=24, k=40)
+    write_bundle(tmp_path, bundle_files(adviser, [op], [Identity("intel")]))
+    for name in ("function dequantised", "const Q4_K = {", "function toHalves", "function erf"):
+        assert name in (folder / "index.js").read_text()
+        assert name not in (tmp_path / "index.js").read_text()
+    [reply] = run(["node"], tmp_path, [job(op, SIZES, budgetMs=1000)])
+    assert_right(reply, op, SIZES)
+    assert reply["tuning"]["checked"] > 0
+    assert reply["tuning"]["wrong"] == []
+
+
 def test_deno(folder):
     require(DENO.exists(), "Deno")
     command = [DENO, "run", "--unstable-webgpu", "--no-lock", "--allow-read", "--allow-write"]
     [reply] = run(command, folder, [job(LAYERS[1], SIZES, budgetMs=500)])
     assert_right(reply, LAYERS[1], SIZES)
     assert reply["tuning"]["wrong"] == []
+    [reply] = run(command, folder, [job(LAYERS[1], [1])], broken="const SHARERS")
+    assert_right(reply, LAYERS[1], [1])
+    assert "did not compile" in reply["explained"][0]["why"]

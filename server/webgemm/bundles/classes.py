@@ -1,7 +1,7 @@
 """A layer's classes of M, and the advice for each."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from webgemm.advice.adviser import Adviser, Group
 from webgemm.advice.best import Recommendation
@@ -17,6 +17,8 @@ PLAINER: dict[Precision, Precision] = {"f16acc": "f16", "i8": "f32", "f32split":
 
 # A class takes the next one's kernel, which saves a compile, if that is expected to be this near to its own.
 _NEAR_ENOUGH = 0.965
+# Each call splits all of B into halves, which fewer rows than this do not repay.
+_LEAST_SPLIT_ROWS = 256
 _CANDIDATES = {"measured": 3, "other": 2}
 
 
@@ -25,6 +27,8 @@ class Advised:
     op: Operation
     """What it is rendered for."""
     advice: Recommendation
+    baked: bool = False
+    """In a class of one M, which the shader's compiler can then make use of."""
 
 
 def most_rows(layer: Operation) -> int:
@@ -32,10 +36,15 @@ def most_rows(layer: Operation) -> int:
 
 
 def tops_of(layer: Operation, optimised: Collection[int]) -> list[int]:
-    return sorted({*optimised, *(min(top, most_rows(layer)) for top in USUAL_TOPS)})
+    """An M that is optimised for has a class to itself."""
+    alone = {top for m in optimised for top in (m - 1, m) if top}
+    last = max(USUAL_TOPS[-1], max(optimised, default=0) + 1)
+    return sorted({min(top, most_rows(layer)) for top in (*alone, *USUAL_TOPS, last)})
 
 
 def _ranked(adviser: Adviser, op: Operation, group: Group) -> list[Advised]:
+    if op.precision == "f32split" and op.m < _LEAST_SPLIT_ROWS:
+        op = op.but(precision=PLAINER[op.precision])
     count = _CANDIDATES["measured" if is_measured(group) else "other"]
     found = [Advised(op, advice) for advice in adviser.rank_for_group(op, group, count)]
     if op.precision in PLAINER and all(each.advice.features for each in found):
@@ -52,10 +61,15 @@ def advice_by_class(
     adviser: Adviser, layer: Operation, optimised: Collection[int], group: Group
 ) -> list[list[Advised]]:
     """For each of `tops_of`, a list from which a device takes the first that it can run."""
+    tops = tops_of(layer, optimised)
     classes: list[list[Advised]] = []
-    for top in reversed(tops_of(layer, optimised)):
+    larger = None
+    for top in reversed(tops):
         ranked = _ranked(adviser, layer.but(m=top), group)
-        if classes and classes[0] and ranked and top not in optimised:
-            ranked = _preferring(classes[0][0].advice, ranked)
+        if top - 1 in (0, *tops) and top != tops[-1]:
+            ranked = [replace(each, baked=True) for each in ranked]
+        elif ranked:
+            ranked = _preferring(larger, ranked) if larger else ranked
+            larger = ranked[0].advice
         classes.insert(0, ranked)
     return classes

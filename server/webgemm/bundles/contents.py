@@ -46,8 +46,9 @@ class _Gatherer:
         """Each with a key that sorts it beside its like."""
         self.passes: list[dict[str, Any]] = []
 
-    def _program(self, kernel: Kernel, params: Params, op: Operation) -> dict[str, Any]:
-        opened, blueprint = open_program(kernel, params, op), kernel.blueprint(Setting(**params), op)
+    def _program(self, kernel: Kernel, params: Params, op: Operation, baked: bool) -> dict[str, Any]:
+        opened = open_program(kernel, params, op, baked=baked)
+        blueprint = kernel.blueprint(Setting(**params), op)
         limits = {name: size for name, size in blueprint.required_limits(op).items() if "Buffer" not in name}
         needs = {"features": blueprint.required_features(op), "limits": limits}
         passes = [{**vars(step), "source": bare(step.source)} for step in opened.passes]
@@ -56,7 +57,9 @@ class _Gatherer:
             likeness = (kernel.name, tiling) if "b" in step["bindings"] else ("", step["bindings"][0])
             self.sources.setdefault(step["source"], likeness)
         setting = _place(self.settings, {"kernel": kernel.name, "params": params, **needs})
-        return {"setting": setting, "scratch": opened.buffers, "passes": passes}
+        return {"setting": setting, "scratch": opened.buffers, "passes": passes} | (
+            {"baked": op.m} if baked else {}
+        )
 
     def layer(
         self, adviser: Adviser, layer: Operation, optimised: Collection[int], groups: Sequence[Group]
@@ -64,11 +67,11 @@ class _Gatherer:
         programs: list[dict[str, Any]] = []
         rendered: dict[str, int] = {}
 
-        def program(kernel: Kernel, params: Params, op: Operation) -> int:
+        def program(kernel: Kernel, params: Params, op: Operation, baked: bool = False) -> int:
             # Tiles are rendered alike for any M; other kernels take as many rows at once as are expected.
-            key = str((kernel.name, params, op.precision, "tile_m" in params or op.m))
+            key = str((kernel.name, params, op.precision, baked, op.m * (baked or "tile_m" not in params)))
             if key not in rendered:
-                rendered[key] = _place(programs, self._program(kernel, params, op))
+                rendered[key] = _place(programs, self._program(kernel, params, op, baked))
             return rendered[key]
 
         plain = layer.but(precision=PLAINER.get(layer.precision, layer.precision))
@@ -77,7 +80,7 @@ class _Gatherer:
             [
                 [
                     [
-                        program(kernels()[each.advice.kernel], each.advice.params, each.op),
+                        program(kernels()[each.advice.kernel], each.advice.params, each.op, each.baked),
                         _place(self.reasons, {"match": each.advice.match, "why": each.advice.why}),
                     ]
                     for each in ranked
@@ -96,7 +99,6 @@ class _Gatherer:
             "sample": _sample(layer).model_dump(),
             "mostRows": most_rows(layer),
             "tops": tops_of(layer, optimised),
-            "optimised": sorted(optimised),
             "programs": programs,
             "advice": advice,
         }

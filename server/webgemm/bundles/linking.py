@@ -1,6 +1,7 @@
 """Joins a module of `static/` to all that it uses, as one script that imports nothing."""
 
 import re
+from collections.abc import Collection
 from pathlib import Path
 
 from webgemm.kernels.standalone import without_jsdoc
@@ -22,9 +23,12 @@ def _declarations(path: Path, seen: set[Path]) -> list[str]:
     return [*(each for other in imported for each in _declarations(other, seen)), *own]
 
 
-def linked(path: Path, entry: str) -> str:
-    """The modules share one scope, less the declarations that `entry` does not reach."""
-    declarations = _declarations(path, set())
+def linked(path: Path, entry: str, unused: Collection[str] = ()) -> str:
+    """The modules share one scope, less the declarations that `entry` reaches only through `unused` ones."""
+    declarations = [
+        f"const {found[1]} = null;" if (found := _DECLARED.match(text)) and found[1] in unused else text
+        for text in _declarations(path, set())
+    ]
     names = [set(re.findall(r"\w+", found[1])) for found in map(_DECLARED.match, declarations) if found]
     reached, kept = {entry}, set[int]()
     while added := {place for place, own in enumerate(names) if own & reached} - kept:

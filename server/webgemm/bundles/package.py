@@ -18,6 +18,8 @@ from webgemm.kernels.symbols import Symbol
 from webgemm.kernels.templates import render_shader
 from webgemm.model import Operation
 from webgemm.model.files import write_whole
+from webgemm.model.tensors import F16
+from webgemm.model.variant import Weights
 from webgemm.resources import STATIC
 
 FILES = ("index.js", "index.d.ts", "package.json")
@@ -56,12 +58,26 @@ def _declared(name: str, field: FieldInfo) -> dict[str, object]:
     }
 
 
+def _unused(ops: Sequence[Operation]) -> list[str]:
+    """What `tune` would need only to check other layers than these."""
+    quantised = any(op.quantised for op in ops)
+    needs = {
+        **{name.upper(): any(op.weights == name for op in ops) for name in get_args(Weights)},
+        **dict.fromkeys(("dequantised", "quantisedWeights"), quantised),
+        **dict.fromkeys(
+            ("toHalves", "fromHalves"), quantised or any(op.arithmetic.stored == F16 for op in ops)
+        ),
+        "erf": any(op.activation == "gelu" for op in ops),
+    }
+    return [name for name, needed in needs.items() if not needed]
+
+
 def bundle_files(
     adviser: Adviser, ops: Sequence[Operation], gpus: Collection[Identity] = ()
 ) -> dict[str, str]:
     """Each file's text. With `gpus`, other devices get only the default advice."""
     data = "".join(f"{name}:{_javascript(part)},\n" for name, part in contents_of(adviser, ops, gpus).items())
-    script = linked(STATIC / "bundle" / "bundle.js", "openBundle")
+    script = linked(STATIC / "bundle" / "bundle.js", "openBundle", _unused(ops))
     heading = f"// {_MARK}. MIT licence.\n"
     fields = {name: _declared(name, field) for name, field in LAYER_FIELDS.items()}
     manifest = {
