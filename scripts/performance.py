@@ -10,11 +10,13 @@ from pathlib import Path
 from typing import Any
 
 from webgemm.api import load_run, save_run, sweep
+from webgemm.headless.native import native_result
 from webgemm.model import NATIVE, RIVALS, Api, Operation, Precision, Result, Run, Shape
 from webgemm.reports.run.merging import merge_runs
 from webgemm.reports.wording import figure
 
 _TITLES = {"tfjs-webgpu": "TF.js", "tfjs-webgl": "TF.js WebGL"}
+_IN_BURSTS = "gflops_in_bursts"
 _WEBGPU_RIVALS = ("tfjs-webgpu", "onnxruntime", "jax-js")
 
 
@@ -52,12 +54,26 @@ def _layer(m: int, precision: Precision, *kernels: str, weights: str = "q4") -> 
     return replace(row, native=weights == "q4" and m <= 4, visitor=precision != "f16")
 
 
+def _for_visitors(shape: str, precision: Precision, **variant: Any) -> Row:
+    return replace(_row(shape, precision, "tiled", **variant), visitor=True)
+
+
 DENSE = (
     *(_against_all(shape, "f32", "tiled") for shape in ("4096", "2048", "1024", "4095x4097x4093")),
     _against_all("4000x4000x16", "f32", "rank-update"),
     _against_all("4000x16x4000", "f32", "tiled"),
     _against_all("1x4096x4096", "f32", "matvec"),
-    _against_all("4096", "f16", "matrix", 12),
+    *(replace(_for_visitors(shape, "f32"), budget_s=9) for shape in ("64x4096x14336", "48x11008x4096")),
+    *(
+        replace(_row(shape, "f32split", "split"), budget_s=11)
+        for shape in ("4096", "2048", "2048x11008x4096")
+    ),
+    _against_all("4096", "f16", "matrix-pipelined"),
+    *(
+        replace(_row(shape, "f16", "matrix-pipelined", "onnxruntime"), budget_s=9)
+        for shape in ("512x4096x4096", "2048x11008x4096", "512x3072x768", "1536x6144x2048")
+    ),
+    _for_visitors("4096", "f16"),
     Row(_row("4096", "f32").op, ("webgl-uniform", "webgl-blocked", "tfjs-webgl"), "webgl2", 20, native=False),
 )
 LAYERS = (
@@ -66,27 +82,14 @@ LAYERS = (
     _layer(512, "i8", "qtiled"),
     _layer(512, "f16", "matrix-pipelined"),
     *(_layer(1, "f32", "qmatvec", weights=name) for name in ("q4_0", "q8_0", "q4_k", "q6_k")),
-    *(replace(_row(shape, "f32", "tiled", batch=32), visitor=True) for shape in ("512x512x64", "512x64x512")),
-    replace(_row("512x3072x768", "f32", "tiled"), visitor=True),
-    replace(_row("512x3072x768", "f32", "tiled", bias=True, activation="gelu"), visitor=True),
-)
-SHAPES = (
-    *(
-        replace(_row(shape, "f32split", "split"), budget_s=11)
-        for shape in ("4096", "2048", "2048x11008x4096")
-    ),
-    *(
-        _row(shape, "f16", "matrix-pipelined")
-        for shape in ("4096", "512x4096x4096", "2048x11008x4096", "512x3072x768", "1536x6144x2048")
-    ),
-    replace(_row("4096", "f16", "tiled"), visitor=True),
-    *(replace(_row(shape, "f32", "tiled"), visitor=True) for shape in ("64x4096x14336", "48x11008x4096")),
-    replace(_row("1x4096x4096", "f32", "matvec"), visitor=True),
+    *(_for_visitors(shape, "f32", batch=32) for shape in ("512x512x64", "512x64x512")),
+    _for_visitors("512x3072x768", "f32"),
+    _for_visitors("512x3072x768", "f32", bias=True, activation="gelu"),
 )
 
 
 def measure(row: Row) -> Run:
-    return sweep(
+    run = sweep(
         "tune",
         shapes=[row.op.shape],
         precisions=[row.op.precision],
@@ -98,6 +101,11 @@ def measure(row: Row) -> Run:
         require_hardware=True,
         **row.op.variant,
     )
+    # Only in f16 does cuBLAS meet the power limit, in the long samples that a sweep with rivals takes.
+    if row.op.precision == "f16" and row.native and not row.visitor:
+        native = next(result for result in run.results if result.kernel == NATIVE)
+        setattr(native, _IN_BURSTS, native_result(row.op).gflops)
+    return run
 
 
 @dataclass(frozen=True)
@@ -115,8 +123,8 @@ class Line:
         )
 
     @property
-    def flags(self) -> str:
-        return "none" if self.row.visitor else "yes"
+    def needs_flags(self) -> str:
+        return "no" if self.row.visitor or self.row.op.precision == "f32" else "yes"
 
     def over(self, other: Result | None) -> str:
         return f"**{(self.ours.gflops or 0) / (other.gflops or 1):.2f}**" if other else ""
@@ -136,17 +144,23 @@ def _weight_rate(line: Line) -> str:
     )
 
 
+def _of_bursts(line: Line) -> str:
+    bursts = getattr(line.native, _IN_BURSTS, None)
+    return f"{(line.ours.gflops or 0) / bursts:.2f}" if bursts else ""
+
+
 def _best_rival(line: Line) -> str:
     return f"{_tflops(line.rival)} {_TITLES.get(line.rival.kernel, line.rival.kernel)}" if line.rival else ""
 
 
 _COLUMNS: dict[str, Callable[[Line], str]] = {
     "Product": lambda line: line.product,
-    "Flags": lambda line: line.flags,
+    "Needs flags": lambda line: line.needs_flags,
     "Kernel": lambda line: f"`{line.ours.kernel}`",
     "TFLOPS": lambda line: _tflops(line.ours),
     "cuBLAS": lambda line: _tflops(line.native),
     "Of cuBLAS": lambda line: line.over(line.native),
+    "Of its bursts": _of_bursts,
     "Best rival": _best_rival,
     "Times the best rival": lambda line: line.over(line.rival),
     "µs": lambda line: _microseconds(line.ours),
@@ -157,11 +171,20 @@ _COLUMNS: dict[str, Callable[[Line], str]] = {
     "Times onnxruntime-web": lambda line: line.over(line.rival),
     "Error": lambda line: f"{line.ours.error:.0e}",
 }
-_TEXT_COLUMNS = ("Product", "Flags", "Kernel")
+_TEXT_COLUMNS = ("Product", "Needs flags", "Kernel")
 TABLES: dict[str, tuple[Sequence[Row], Sequence[str]]] = {
     "dense": (
         DENSE,
-        ("Product", "Kernel", "TFLOPS", "cuBLAS", "Of cuBLAS", "Best rival", "Times the best rival"),
+        (
+            *_TEXT_COLUMNS,
+            "TFLOPS",
+            "Error",
+            "cuBLAS",
+            "Of cuBLAS",
+            "Of its bursts",
+            "Best rival",
+            "Times the best rival",
+        ),
     ),
     "layers": (
         LAYERS,
@@ -175,7 +198,6 @@ TABLES: dict[str, tuple[Sequence[Row], Sequence[str]]] = {
             "Times onnxruntime-web",
         ),
     ),
-    "shapes": (SHAPES, (*_TEXT_COLUMNS, "TFLOPS", "Error", "cuBLAS", "Of cuBLAS")),
 }
 
 

@@ -51,7 +51,7 @@ def test_every_reference_run_opens_and_holds_no_wrong_answer():
     assert not [r.reason for run in runs for r in run.results if r.ours and r.status == "wrong"]
 
 
-@pytest.mark.parametrize(("name", "file"), [("dense", "table"), ("layers", "layers"), ("shapes", "shapes")])
+@pytest.mark.parametrize(("name", "file"), [("dense", "table"), ("layers", "layers")])
 def test_the_documented_table_is_the_reference_runs(name, file):
     measured = table(name, ROOT / "runs" / "reference" / f"h200-{file}.json")
     assert len(measured.splitlines()) == 2 + len(TABLES[name][0])
