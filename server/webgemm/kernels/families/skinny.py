@@ -66,6 +66,9 @@ def _matvec_starts(op: Operation, environment: Environment) -> list[Params]:
         return []
     vectors = 1 << (min(op.m, op.n) - 1).bit_length()
     wide = operands(op)[op.m <= op.n]
+    if environment.webgpu and environment.webgpu.software:
+        # A CPU renderer pays for every thread that a barrier stops, and compiles unrolled loops slowly.
+        return [{"threads": 32, "lanes": 4 if wide.along_k else 32, "vectors": vectors}]
     shapes: list[Params] = (
         [
             {"lanes": 128, "threads": 128, "outputs": 2},
