@@ -141,8 +141,9 @@ export class Tuner {
         timing = await bench.time(program, m, repeats);
       }
       const ms = timing.wallMs;
-      // A first sample can be slow for other reasons, and then asks for too few.
-      if (heat.repeats[size] && ms < this.#sampleMs / 2 && repeats < MOST_REPEATS) {
+      // A first sample can be slow for other reasons, and then asks for too few. Another program may just be faster.
+      const [sizer] = heat.samples.keys();
+      if (program === sizer && ms < this.#sampleMs / 2 && repeats < MOST_REPEATS) {
         heat.repeats = [];
         heat.samples.clear();
         return true;

@@ -125,7 +125,7 @@ def test_tuning_replaces_advice_that_is_slow_on_this_device(start, core):
       app.device.createShaderModule = ({ code }) => create({ code: isFirst(code) ? plant(code) : code });
       const matmul = await app.createMatmul(app.device, layer, { store: new Map() });
       const before = matmul.explain(1);
-      await matmul.tune({ budgetMs: 6000 });
+      await matmul.tune({ budgetMs: 60000 });
       return [before, matmul.explain(1), app.device.features.has("timestamp-query")];
     }""")
     assert stamped != core

@@ -15,7 +15,9 @@ def node(*arguments):
     return subprocess.run(["node", *arguments], cwd=ROOT, capture_output=True, text=True)
 
 
-@pytest.mark.parametrize("file", sorted(Path(__file__).parent.glob("*.test.js")), ids=lambda file: file.name)
+@pytest.mark.parametrize(
+    "file", sorted(Path(__file__).parents[1].glob("*/*.test.js")), ids=lambda file: file.name
+)
 def test_under_node(file):
     done = node("--test", file)
     assert done.returncode == 0, done.stdout
