@@ -57,6 +57,7 @@ def test_a_in_shared_memory(lavapipe, setting, fields, lean):
         (AHEAD | {"tile_n": 32, "tile_m": 4, "scatter": 1}, {"weights": "q4_k"}),
         (AHEAD | {"prefetch": 2, "unroll": 16, "outputs_m": 1}, {"precision": "f16acc"}),
         ({"repack": 1}, {"k": 75}),
+        ({"repack": 1, "vector": 2}, {}),
         ({"tile_k": 32}, {"k": 16}),
         ({}, {"weights": "dense"}),
     ],
@@ -82,10 +83,12 @@ def test_infinity_at_the_end_of_a_row_is_counted_once(lavapipe):
     assert np.isinf(found[0]).all() and np.isfinite(found[1]).all()
 
 
-def test_runs_need_no_copy_of_b():
-    kernel, op = find_kernel("tiled"), Operation(m=512, n=4096, k=14336, weights="q4")
-    scratch = [kernel.render(kernel.resolve(RUNS | {"repack": 1, "vector": v}), op).buffers for v in (4, 16)]
-    assert [list(each) for each in scratch] == [["a_packed", "b_packed"], ["a_packed"]]
+@pytest.mark.parametrize("weights", ["q4", "q6_k", "int8", "bf16"])
+def test_a_large_layer_needs_little_scratch_as_its_weights_are_never_copied(weights):
+    kernel, op = find_kernel("tiled"), Operation(m=512, n=4095, k=14336, weights=weights)
+    for changes in ({}, {"vector": 4}, {"vector": 4, "tile_k": 8}):
+        scratch = kernel.render(kernel.resolve(RUNS | {"repack": 1, "split_k": 2} | changes), op).buffers
+        assert list(scratch) == ["a_packed", "partials"] and sum(scratch.values()) < 64e6
 
 
 @pytest.mark.parametrize("weights", ["q4", "int8"])

@@ -2,7 +2,7 @@
 
 from webgemm.kernels.blueprint import ComputeBlueprint, Dispatch
 from webgemm.kernels.declaration import Constraint, Kernel, Param, Setting, thread_range
-from webgemm.kernels.families.tiled_layout import Layout, Side, in_runs, workgroup_threads
+from webgemm.kernels.families.tiled_layout import Layout, Side, workgroup_threads
 from webgemm.kernels.families.tilings import PANEL, PRESETS, TILINGS, on_a_cpu, small_tilings, tilings_in_runs
 from webgemm.kernels.operands import Operand, Passes, operands
 from webgemm.kernels.timing import Cut
@@ -29,7 +29,7 @@ _PARAMS = (
     Param("split_k", (1, 2, 4, 8, 16, 32, 64), 1, "workgroups that share out K; a second pass sums them"),
     Param("band", (1, 2, 4, 8, 16), 1, "tile order: rows of tiles walked together, for the L2 cache"),
     Param("tiles_per_group", (1, 2, 4), 1, "tiles a workgroup computes in turn"),
-    Param("repack", (0, 1), 0, "first copy operands that are misaligned or lie along K"),
+    Param("repack", (0, 1), 0, "first copy dense operands that are misaligned or lie along K"),
 )
 
 
@@ -88,7 +88,9 @@ def _blueprint(p: Setting, op: Operation) -> ComputeBlueprint:
     passes = Passes(op)
 
     def side(operand: Operand) -> Side:
-        if p.repack and (operand.along_k or operand.outer % 4) and not in_runs(operand, p, op):
+        # A copy of quantised weights would be up to 16 times their size.
+        weights = operand.name == "b" and op.quantised
+        if p.repack and (operand.along_k or operand.outer % 4) and not weights:
             operand = passes.repack(operand, along_k=False)
         return Side(operand, p, op)
 

@@ -22,8 +22,9 @@ def workgroup_threads(p: Setting) -> int:
 
 def in_runs(operand: Operand, p: Setting, op: Operation) -> bool:
     """Whether these are quantised weights that threads decode a whole run at a time, as they stage them."""
-    asked = p.vector == RUN and operand.name == "b" and op.quantised
-    return bool(asked and operand.along_k and op.k >= p.tile_k and op.k % RUN == 0)
+    asked = (p.vector == RUN or p.repack) and p.shared_b and p.tile_k >= RUN
+    weights = operand.name == "b" and op.quantised and operand.along_k
+    return bool(asked and weights and op.k >= p.tile_k and op.k % RUN == 0)
 
 
 class Side:
