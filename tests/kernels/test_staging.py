@@ -25,6 +25,7 @@ AHEAD = {"stages": 2, "prefetch": 1}
 def test_each_format(lavapipe, weights):
     product = {"weights": weights, "m": 3, "n": 9, "k": 304}
     assert_right(lavapipe, "qmatvec", SHARED, product)
+    assert_right(lavapipe, "qmatvec", SHARED | {"rows": 4}, product | {"m": 4})
     assert_right(lavapipe, "tiled", RUNS, product)
     if "i8" in precisions_for(Variant(weights=weights)):
         assert_right(lavapipe, "qmatvec", SHARED, product | {"precision": "i8"})
@@ -39,6 +40,10 @@ def test_each_format(lavapipe, weights):
         (SHARED | {"columns": 2}, {"trans_a": True, "precision": "f16", "block": 16, "zero_points": True}),
         (SHARED | {"columns": 4}, {"weights": "int8", "n": 44}),
         (SHARED | {"split_k": 4}, {"weights": "q6_k", "precision": "i8", "k": 1280, "beta": 1}),
+        (SHARED | {"columns": 8, "teams": 4}, {"weights": "uint8", "n": 76, "precision": "i8"}),
+        (SHARED | {"column_lanes": 1, "lanes": 4, "rows": 4}, {"weights": "q5_k", "k": 768}),
+        (SHARED | {"column_lanes": 32, "columns": 2, "rows": 8}, {"m": 6, "n": 70, "weights": "q2"}),
+        (TALL, {"m": 17, "weights": "q4_1", "k": 320}),
         (TALL, {"m": 17}),
         (TALL, {"m": 17, "precision": "i8"}),
     ],
