@@ -1,7 +1,8 @@
 """Times the families' known settings on random products, and fits the paces by which they are ranked.
 
 The timings are added to the record, and fitted with the reference runs' trials. With --seconds 0 it only
-fits. It ends by saying how well such a fit picks on products that were left out of it.
+fits, and with --quantised it times only such layers, first those of `rows`. It ends by saying how well such
+a fit picks on products that were left out of it.
 """
 
 import asyncio
@@ -11,15 +12,17 @@ import math
 import random
 import statistics
 import time
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
-from itertools import count
+from itertools import chain, count
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
 from playwright.async_api import Page
 
+from benchmarks import rows
 from benchmarks.fitting import Timed, fitted, shares_when_left_out
 from benchmarks.shared import Record
 from benchmarks.stopwatch import stopwatch
@@ -29,14 +32,14 @@ from webgemm.model import Operation
 from webgemm.model.files import load_run
 from webgemm.resources import REFERENCE_RUNS
 
-_FORMS_A_PRODUCT = 20
-_BROWSERS = 9
+_FORMS_A_PRODUCT, _SPLITS_A_TILING = 14, 2
+_BROWSERS = 12
 _MOST_FLOPS, _MOST_WEIGHTS = 7e10, 7e7
 _VARIANTS: list[dict[str, Any]] = [
     *[{}] * 6,
     *[{"trans_b": True}] * 2,
     *[{"weights": "q4"}] * 4,
-    *({"weights": name} for name in ("q4_0", "q4_k", "q6_k")),
+    *({"weights": name} for name in ("q4_0", "q4_k", "q6_k", "int8")),
     *[{"weights": "q4", "precision": "i8"}] * 2,
 ]
 
@@ -60,23 +63,26 @@ def random_product(seed: int) -> Operation:
             return op
 
 
-def drawn(seed: int) -> tuple[Operation, list[tuple[str, int]], str]:
-    """A product, and forms that the present paces expect to be near its best, with their programs."""
-    op, rng = random_product(seed), random.Random(seed)
+def drawn(op: Operation) -> tuple[list[tuple[str, int]], str]:
+    """Forms that the present paces expect to be near the best, with their programs."""
     ranked = foreseen(forms_of(op), op, FITTED_CORES)
-    ranked.sort(key=lambda timed: math.log(timed[0]) + rng.gauss(0, 0.12))
-    forms = [form for _, form in ranked[:_FORMS_A_PRODUCT]]
+    ranked.sort(key=lambda timed: math.log(timed[0]) + random.gauss(0, 0.12))
+    splits: dict[str, Iterator[int]] = defaultdict(count)
+    forms = [form for _, form in ranked if next(splits[form.name]) < _SPLITS_A_TILING][:_FORMS_A_PRODUCT]
     programs = [form.kernel.render(form.params, op).model_dump(mode="json") for form in forms]
-    return op, [(form.name, form.split) for form in forms], json.dumps(programs)
+    return [(form.name, form.split) for form in forms], json.dumps(programs)
 
 
-async def collect(record: Path, seconds: float) -> None:
+async def collect(record: Path, seconds: float, quantised: bool) -> None:
     """Compiling takes most of the time, so several browsers do it, and take turns on the GPU."""
-    seeds, end = count(int(time.time())), time.time() + seconds
+    ops: Iterator[Operation] = map(random_product, count(int(time.time())))
+    if quantised:
+        ops = (op for op in chain(rows.products(), ops) if op.quantised)
+    end = time.time() + seconds
 
     async def work(page: Page) -> None:
         while time.time() < end:
-            op, forms, programs = await asyncio.get_running_loop().run_in_executor(pool, drawn, next(seeds))
+            forms, programs = await asyncio.get_running_loop().run_in_executor(pool, drawn, op := next(ops))
             if (times := await watch.time(page, op, programs)) and min(times) > 0:
                 timed = [[*form, round(us, 2)] for form, us in zip(forms, times, strict=True)]
                 with gzip.open(record, "at") as file:
@@ -88,8 +94,8 @@ async def collect(record: Path, seconds: float) -> None:
 
 
 def recorded(record: Path) -> Iterator[Timed]:
-    for fields, rows in map(json.loads, gzip.decompress(record.read_bytes()).splitlines()):
-        op, times = Operation(**fields), {(name, split): us for name, split, us in rows}
+    for fields, listed in map(json.loads, gzip.decompress(record.read_bytes()).splitlines()):
+        op, times = Operation(**fields), {(name, split): us for name, split, us in listed}
         yield op, [(form, us) for form in forms_of(op) if (us := times.get((form.name, form.split)))]
 
 
@@ -111,9 +117,9 @@ def write_paces(products: Sequence[Timed]) -> None:
     PACES.write_text("{\n" + ",\n".join(cases) + "\n}\n")
 
 
-def main(record: Record, seconds: float = 200) -> None:
+def main(record: Record, seconds: float = 200, quantised: bool = False) -> None:
     if seconds:
-        asyncio.run(collect(record, seconds))
+        asyncio.run(collect(record, seconds, quantised))
     products = [*recorded(record), *in_the_reference_runs()]
     write_paces(products)
     shares = sorted(shares_when_left_out(products))

@@ -14,7 +14,6 @@ from webgemm.api import load_run, save_run, sweep
 from webgemm.errors import choose
 from webgemm.headless.native import native_result
 from webgemm.model import NATIVE, PEERS, Api, Operation, Precision, Result, Run, Shape
-from webgemm.model.weights import WEIGHT_FORMATS
 from webgemm.reports.run.merging import merge_runs
 from webgemm.reports.wording import figure
 
@@ -48,9 +47,9 @@ def _op(shape: str, precision: Precision = "f32", **variant: Any) -> Operation:
     return Operation.of(Shape.parse(shape), precision, **variant)
 
 
-def _layer(m: int, precision: Precision, kernel: str, weights: str = "q4") -> Row:
-    op, q4 = _op(f"{m}x4096x14336", precision, weights=weights), weights == "q4"
-    return Row(op, [kernel, *["onnxruntime"] * q4], native=q4 and m <= 4, visitor=precision != "f16")
+def _layer(m: int, precision: Precision, kernel: str) -> Row:
+    op = _op(f"{m}x4096x14336", precision, weights="q4")
+    return Row(op, [kernel, "onnxruntime"], native=m <= 4, visitor=precision != "f16")
 
 
 _OF_MODELS = ("512x4096x4096", "2048x11008x4096", "512x3072x768", "1536x6144x2048")
@@ -67,18 +66,13 @@ DENSE = (
     Row(_op("4096"), ["webgl-uniform", "webgl-blocked", "tfjs-webgl"], 20, "webgl2", native=False),
 )
 LAYERS = (
-    *(_layer(m, "f32", "qmatvec") for m in (1, 4)),
-    *(_layer(m, "f32", "tiled") for m in (32, 512)),
+    *(_layer(m, "f32", "qmatvec") for m in (1, 4, 32)),
+    _layer(512, "f32", "tiled"),
     _layer(512, "i8", "qtiled"),
     _layer(512, "f16", "matrix-pipelined"),
-    *(_layer(1, "f32", "qmatvec", weights) for weights in ("q4_0", "q8_0", "q4_k", "q6_k")),
     *(Row(_op(shape, batch=32), ["tiled"], visitor=True) for shape in ("512x512x64", "512x64x512")),
     Row(_op("512x3072x768"), ["tiled"], visitor=True),
     Row(_op("512x3072x768", bias=True, activation="gelu"), ["tiled"], visitor=True),
-)
-FORMATS = tuple(
-    Row(_op("1x4096x14336", weights=weights), ["qmatvec"], native=False, visitor=True)
-    for weights in dict.fromkeys(("q4", *WEIGHT_FORMATS))
 )
 
 
@@ -114,11 +108,7 @@ def _over(ours: Result, other: Result | None) -> str:
     return f"**{(ours.gflops or 0) / (other.gflops or 1):.2f}**" if other else ""
 
 
-def _gigabytes_a_second(result: Result) -> float:
-    return result.operation.weight_bytes / 1e6 / (result.median_ms or 1)
-
-
-def _dense_cells(ours: Result, native: Result | None, peer: Result | None, _: Run) -> dict[str, str]:
+def _dense_cells(ours: Result, native: Result | None, peer: Result | None) -> dict[str, str]:
     bursts = getattr(native, _IN_BURSTS, None)
     return {
         "TFLOPS": _tflops(ours),
@@ -131,10 +121,9 @@ def _dense_cells(ours: Result, native: Result | None, peer: Result | None, _: Ru
     }
 
 
-def _layer_cells(ours: Result, native: Result | None, peer: Result | None, _: Run) -> dict[str, str]:
+def _layer_cells(ours: Result, native: Result | None, peer: Result | None) -> dict[str, str]:
     return {
         "µs": _microseconds(ours),
-        "Weights, GB/s": figure(_gigabytes_a_second(ours)) if ours.operation.quantised else "",
         "PyTorch, µs": _microseconds(native),
         "Of PyTorch": _over(ours, native),
         "onnxruntime-web, µs": _microseconds(peer),
@@ -142,20 +131,7 @@ def _layer_cells(ours: Result, native: Result | None, peer: Result | None, _: Ru
     }
 
 
-def _format_cells(ours: Result, _native: Result | None, _peer: Result | None, run: Run) -> dict[str, str]:
-    rate, q4 = _gigabytes_a_second(ours), run.winner(FORMATS[0].op, "webgpu")
-    return {
-        "µs": _microseconds(ours),
-        "Weights, GB/s": figure(rate),
-        "Of q4's GB/s": f"{rate / _gigabytes_a_second(q4):.2f}" if q4 else "",
-    }
-
-
-TABLES = {
-    "dense": (DENSE, _dense_cells),
-    "layers": (LAYERS, _layer_cells),
-    "formats": (FORMATS, _format_cells),
-}
+TABLES = {"dense": (DENSE, _dense_cells), "layers": (LAYERS, _layer_cells)}
 
 
 def _fastest(run: Run, row: Row, kernels: Sequence[str]) -> Result | None:
@@ -173,7 +149,7 @@ def table_of(name: str, record: Path) -> str:
             words = [*["WebGL2"] * (row.api == "webgl2"), op.precision, str(op.shape), *op.variant_words()]
             needs_flags = "no" if row.visitor or op.precision == "f32" else "yes"
             line = {"Product": " ".join(words), "Needs flags": needs_flags, "Kernel": f"`{ours.kernel}`"}
-            lines.append(line | cells(ours, _fastest(run, row, [NATIVE]), _fastest(run, row, PEERS), run))
+            lines.append(line | cells(ours, _fastest(run, row, [NATIVE]), _fastest(run, row, PEERS)))
     return markdown(lines)
 
 

@@ -1,10 +1,11 @@
-"""Tunes a layer at 1 to 128 rows, and sets each time against a dispatch that only reads its weights.
+"""Tunes layers at 1 to 128 rows, and at one row in each format, against a dispatch that only reads weights.
 
 It uses only the flags that turn WebGPU on. With --plot it also draws time against M.
 """
 
 import asyncio
 import json
+import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from benchmarks.stopwatch import stopwatch
 from webgemm.model import ComputePass, Operation, Result, Run, WebGpuProgram
 from webgemm.model.files import load_run
 from webgemm.model.tensors import ceil_div
+from webgemm.model.weights import WEIGHT_FORMATS
 from webgemm.probes.memory import THREADS, stream_pass
 from webgemm.reports import charts
 from webgemm.reports.charts import Axis, Point, Series
@@ -22,18 +24,17 @@ from webgemm.reports.wording import figure
 
 _ROWS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128)
 LAYERS = (Operation(m=1, n=4096, k=14336, weights="q4"), Operation(m=1, n=8192, k=2048, weights="q4"))
-_OTHERS = (
-    LAYERS[0].but(m=16, precision="i8"),
-    *(LAYERS[0].but(weights=weights) for weights in ("q4_0", "q4_k", "q6_k", "dense")),
-)
+_OTHERS = (LAYERS[0].but(m=16, precision="i8"), LAYERS[0].but(weights="dense"))
+_IN_EACH_FORMAT = tuple(LAYERS[0].but(weights=weights) for weights in WEIGHT_FORMATS)
 _LOADS_A_THREAD = (1, 2, 4, 8)
 _ROUNDS, _SAMPLE_MS = 9, 2
 _NEAR = 1.05
 _PAGE = '{% extends "offline.html" %}{% block content %}{{ drawn }}{% endblock %}'
 
 
-def _products() -> list[Operation]:
-    return [*(layer.but(m=m) for layer in LAYERS for m in _ROWS), *_OTHERS]
+def products() -> list[Operation]:
+    at_each_m = (layer.but(m=m) for layer in LAYERS for m in _ROWS)
+    return list(dict.fromkeys((*at_each_m, *_OTHERS, *_IN_EACH_FORMAT)))
 
 
 def reader(op: Operation, loads: int) -> WebGpuProgram:
@@ -54,11 +55,11 @@ def reader(op: Operation, loads: int) -> WebGpuProgram:
     )
 
 
-async def reading_us(products: Sequence[Operation]) -> dict[str, float]:
+async def reading_us(ops: Sequence[Operation]) -> dict[str, float]:
     """By the weights' bytes."""
     found = {}
     async with stopwatch(1) as watch:
-        for size, op in {op.weight_bytes: op for op in products}.items():
+        for size, op in {op.weight_bytes: op for op in ops}.items():
             programs = json.dumps([reader(op, loads).model_dump() for loads in _LOADS_A_THREAD])
             if times := await watch.time(watch.pages[0], op, programs, _ROUNDS, _SAMPLE_MS):
                 found[str(size)] = round(min(times), 2)
@@ -66,9 +67,9 @@ async def reading_us(products: Sequence[Operation]) -> dict[str, float]:
 
 
 async def measure(record: Path, budget_s: float, software: bool) -> None:
-    limits, runs = await reading_us(_products()), []
+    limits, runs = await reading_us(products()), []
     async with one_browser(software=software, visitor=not software) as browser:
-        for op in _products():
+        for op in products():
             print(f"Measuring {op}", flush=True)
             runs.append(await browser.tune(op, budget_s))
             save_record(record, runs, reading_us=limits)
@@ -87,18 +88,36 @@ def _curve(run: Run, layer: Operation) -> list[Result]:
     return [winner for m in _ROWS if (winner := run.winner(layer.but(m=m), "webgpu"))]
 
 
-def table_of(run: Run) -> str:
+def _cells(run: Run, op: Operation) -> tuple[str, str]:
+    """Its time, and its speed as a share of reading alone."""
+    winner, limit = run.winner(op, "webgpu"), _limit_us(run, op)
+    return figure(_us(winner)) if winner else "", f"{limit / _us(winner):.2f}" if winner and limit else ""
+
+
+def rows_table(run: Run) -> str:
+    """A column for each M."""
     lines = []
-    for op in _products():
-        winner, limit = run.winner(op, "webgpu"), _limit_us(run, op)
+    for layer in LAYERS:
+        times, shares = zip(*(_cells(run, layer.but(m=m)) for m in _ROWS), strict=True)
+        limit = figure(_limit_us(run, layer) or 0)
+        titles = f"N = {layer.n}, K = {layer.k}, µs", f"Of reading alone ({limit} µs)"
+        for title, cells in zip(titles, (times, shares), strict=True):
+            lines.append({"M": title, **dict(zip(map(str, _ROWS), cells, strict=True))})
+    return markdown(lines)
+
+
+def formats_table(run: Run) -> str:
+    def rate(op: Operation) -> float:
+        return op.weight_bytes / _us(winner) if (winner := run.winner(op, "webgpu")) else math.nan
+
+    lines = []
+    for op in _IN_EACH_FORMAT:
+        (us, share), block = _cells(run, op), op.tensors()["b"].format
+        size = f"{block.values} in {block.bytes}" if op.storage == "gguf" else ""
+        line = {"`weights`": f"`{op.weights}`", "Block: values in bytes": size, "µs": us}
         lines.append(
-            {
-                "Product": " ".join([op.precision, str(op.shape), *op.variant_words()]),
-                "Kernel": f"`{winner.kernel}`" if winner else "not timed",
-                "µs": figure(_us(winner)) if winner else "",
-                "Reading alone, µs": figure(limit) if limit else "",
-                "Of that limit": f"**{limit / _us(winner):.2f}**" if winner and limit else "",
-            }
+            line
+            | {"Of `q4`'s bytes a second": f"{rate(op) / rate(LAYERS[0]):.2f}", "Of reading alone": share}
         )
     return markdown(lines)
 
@@ -137,6 +156,7 @@ def main(
     if not show:
         asyncio.run(measure(record, budget, software))
     run = load_run(record)
-    print(table_of(run), "", *dips(run), sep="\n")
+    others = ("{}: {} µs, {} of reading alone.".format(op, *_cells(run, op)) for op in _OTHERS)
+    print(rows_table(run), formats_table(run), *others, *dips(run), sep="\n\n")
     if plot:
         asyncio.run(draw(run, plot))

@@ -7,8 +7,7 @@ from tests.kernels.reference import random_case
 from tests.kernels.test_formats import assert_right
 from tests.kernels.test_sizes import assert_right_across_the_class, assert_right_at
 from webgemm.kernels import find_kernel
-from webgemm.kernels.starts import starts
-from webgemm.model import Environment, Operation, WebGpu
+from webgemm.model import Operation
 from webgemm.model.operation import precisions_for
 from webgemm.model.variant import Variant
 from webgemm.model.weights import WEIGHT_FORMATS
@@ -94,20 +93,3 @@ def test_a_large_layer_needs_little_scratch_as_its_weights_are_never_copied(weig
     for changes in ({}, {"vector": 4}, {"vector": 4, "tile_k": 8}):
         scratch = kernel.render(kernel.resolve(RUNS | {"repack": 1, "split_k": 2} | changes), op).buffers
         assert list(scratch) == ["a_packed", "partials"] and sum(scratch.values()) < 64e6
-
-
-@pytest.mark.parametrize("weights", ["q4", "int8"])
-@pytest.mark.parametrize("m", [2, 5, 17, 64, 512])
-def test_a_search_on_a_large_gpu_can_run_its_unpaced_starts_and_a_phone_is_spared_them(m, weights):
-    op = Operation(m=m, n=4096, k=14336, weights=weights)
-    limits = {"maxComputeWorkgroupStorageSize": 49152, "maxStorageBufferBindingSize": 2**31}
-    limits |= {"maxComputeInvocationsPerWorkgroup": 1024, "maxComputeWorkgroupSizeX": 1024}
-
-    def unpaced(vendor):
-        device = Environment(webgpu=WebGpu(vendor=vendor, limits=limits))
-        begun = [(k, p) for k in map(find_kernel, ("qmatvec", "tiled")) for p in starts(k, op, device)]
-        own = [(k, p) for k, p in begun if any(t.items() <= p.items() for t in k.unpaced(op))]
-        return [k.contains(p) and k.obstacle(p, op, device) is None for k, p in own]
-
-    assert all(unpaced("nvidia")) and not unpaced("arm")
-    assert unpaced("nvidia") or (m, weights) == (512, "int8")

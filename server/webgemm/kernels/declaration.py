@@ -65,8 +65,6 @@ class Kernel:
     """Settings, less their split of K, that win on some product like this one. Each has its paces."""
     small_tilings: Callable[[Operation], Sequence[Params]] = lambda op: ()
     """Those to try on other vendors' compilers, whose GPUs have fewer registers."""
-    unpaced: Callable[[Operation], Sequence[Params]] = lambda op: ()
-    """Tilings for a large GPU that have no paces. A search tries them, and no default uses them."""
     cut: Callable[[Setting, Operation], Cut] | None = None
     on_a_cpu: Callable[[Operation], Sequence[Params]] | None = None
     """What takes the tilings' place on a software renderer."""

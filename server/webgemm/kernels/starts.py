@@ -18,18 +18,14 @@ from webgemm.kernels.timing import (
     fitted_paces,
     microseconds,
     name_of,
-    shared_out,
     terms,
 )
 from webgemm.model import CORE_LIMITS, Environment, Operation, Params, Value, WebGpu
-from webgemm.model.tensors import ceil_div
 
 _LEAST_DEPTH_A_PART = 64
 _MOST_PARTIAL_SUMS = CORE_LIMITS["maxStorageBufferBindingSize"] // 4
 # A search begins with so many that suit its GPU, and a few each for a larger one and for core limits.
 _OWN_STARTS, _OTHER_STARTS = 6, 2
-_THREADS_A_CORE = 384
-"""As many as fit, where each holds a large block of sums."""
 _CORE = Environment(webgpu=WebGpu(features=["shader-f16"]))
 
 
@@ -109,20 +105,6 @@ def fastest(op: Operation, gpu: GpuClass) -> list[tuple[float, Form]]:
     return list(found.values())
 
 
-def _filling(kernel: Kernel, tiling: Params, op: Operation, cores: int) -> Params:
-    """At the split that leaves the busiest core the fewest turns. Starting and ending count as one more."""
-
-    whole = _unsplit(kernel, tiling, op)
-    limits = kernel.blueprint(Setting(**whole.params), op).required_limits(op)
-    at_once = cores * max(1, _THREADS_A_CORE // limits["maxComputeInvocationsPerWorkgroup"])
-
-    def busiest(split: int) -> int:
-        turns, parts = shared_out(ceil_div(op.k, whole.cut.depth), split)
-        return ceil_div(whole.cut.tiles(op) * parts, at_once) * (turns + 1)
-
-    return whole._replace(split=min(_splits_of(whole, op), key=busiest)).params
-
-
 @lru_cache(maxsize=1024)
 def _paced_starts(kernel: Kernel, op: Operation, gpu: GpuClass) -> list[Params]:
     own, every = (
@@ -130,10 +112,7 @@ def _paced_starts(kernel: Kernel, op: Operation, gpu: GpuClass) -> list[Params]:
         for each in (gpu, GpuClass(gpu.cores))
     )
     portable = [params for params in every if not kernel.obstacle(params, op, _CORE)]
-    unpaced = (
-        [] if gpu.compiled_as else [_filling(kernel, each, op, gpu.cores) for each in kernel.unpaced(op)]
-    )
-    return [*own[:1], *unpaced, *own[1:_OWN_STARTS], *portable[:_OTHER_STARTS], *every[:_OTHER_STARTS]]
+    return [*own[:_OWN_STARTS], *portable[:_OTHER_STARTS], *every[:_OTHER_STARTS]]
 
 
 def starts(kernel: Kernel, op: Operation, environment: Environment) -> list[Params]:

@@ -2,12 +2,14 @@
 
 from webgemm.kernels.blueprint import ComputeBlueprint, Dispatch
 from webgemm.kernels.declaration import Constraint, Kernel, Param, Setting, thread_range
-from webgemm.kernels.families.quantised import SPLIT_K, STAGED_UNIT_BYTES, inputs
+from webgemm.kernels.families.quantised import SPLIT_K, inputs
 from webgemm.kernels.operands import Passes, TileGrid
 from webgemm.kernels.timing import Cut, shared_out
 from webgemm.kernels.weights import UNIT
 from webgemm.model import ALL_FIELDS, Operation, Params
 from webgemm.model.tensors import ceil_div
+
+_STAGED_UNIT_BYTES = 48
 
 
 def _threads(p: Setting) -> int:
@@ -25,7 +27,7 @@ def _blueprint(p: Setting, op: Operation) -> ComputeBlueprint:
         bindings=(*inputs(passes), "c" if parts == 1 else "partials"),
         threads=_threads(p),
         groups=grid.tiles * parts,
-        shared_bytes=2 * p.units * (p.tile_m + p.tile_n) * STAGED_UNIT_BYTES,
+        shared_bytes=2 * p.units * (p.tile_m + p.tile_n) * _STAGED_UNIT_BYTES,
     )
     return passes.finish(multiply, parts=parts)
 

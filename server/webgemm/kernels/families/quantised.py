@@ -7,7 +7,6 @@ from webgemm.kernels.weights import UNIT, layout_of
 from webgemm.model.tensors import ceil_div
 
 SPLIT_K = Param("split_k", (1, 2, 4, 8, 16, 32), 1, "workgroups that share out K; a second pass sums them")
-STAGED_UNIT_BYTES = 48
 _QUANTISING_THREADS = 128
 
 

@@ -3,7 +3,7 @@
 from webgemm.kernels.blueprint import ComputeBlueprint, Dispatch
 from webgemm.kernels.declaration import Constraint, Kernel, Param, Setting, thread_range
 from webgemm.kernels.families.tiled_layout import Layout, Side, workgroup_threads
-from webgemm.kernels.families.tilings import PANEL, PRESETS, TILINGS, on_a_cpu, small_tilings, tilings_in_runs
+from webgemm.kernels.families.tilings import PANEL, PRESETS, on_a_cpu, small_tilings, tilings
 from webgemm.kernels.operands import Operand, Passes, operands
 from webgemm.kernels.timing import Cut
 from webgemm.kernels.weights import RUN
@@ -121,9 +121,8 @@ KERNELS = [
         params=_PARAMS,
         constraints=_CONSTRAINTS,
         presets=PRESETS,
-        tilings=lambda op: TILINGS,
+        tilings=tilings,
         small_tilings=small_tilings,
-        unpaced=tilings_in_runs,
         on_a_cpu=on_a_cpu,
         suggest=lambda op, environment: [PRESETS[name] for name in PANEL if min(op.m, op.n) > SKINNY],
         cut=lambda p, op: Cut(p.tile_m, p.tile_n, p.tile_k),

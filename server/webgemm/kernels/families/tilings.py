@@ -59,7 +59,6 @@ _ROOMY = [
     _block(16, 256, 64, 16, 4, lanes_n=32, shared_b=0, prefetch=1, unroll=32, band=4),
     _wide(128, 256, 8, 8, 8, band=8),
     PRESETS["discrete"],
-    # For quantised weights and many rows, where it pays to dequantise them once.
     _pipelined(128, 256, 16, 8, 8, pad=0, repack=1),
     _wide(64, 256, 8, 8, 8),
     _wide(64, 64, 16, 8, 8, slices=2),
@@ -69,14 +68,13 @@ _ROOMY = [
     _pipelined(16, 16, 64, 4, 4, slices=8),
 ]
 _PHONE = [PRESETS["phone"], _block(16, 64, 4, 4, 4, shared_a=0, shared_b=0, lanes_n=16)]
-TILINGS = [*_ROOMY, *_MODEST, *_PHONE]
+_TILINGS = [*_ROOMY, *_MODEST, *_PHONE]
 
 _IN_RUNS = [
-    _pipelined(128, 256, 16, 8, 8, pad=0, repack=1, vector=RUN),
-    _wide(128, 128, 16, 8, 8, band=8, vector=RUN),
-    _wide(64, 256, 16, 8, 8, vector=RUN),
-    _wide(32, 256, 16, 8, 8, vector=RUN),
-    _wide(16, 256, 16, 8, 4, lanes_n=16, vector=RUN),
+    _pipelined(256, 128, 16, 8, 8, pad=0, repack=1),
+    _pipelined(64, 256, 16, 8, 8, vector=RUN),
+    _pipelined(32, 128, 32, 8, 8, slices=4, vector=RUN),
+    _pipelined(16, 32, 32, 4, 4, slices=4, vector=RUN),
 ]
 
 
@@ -84,9 +82,12 @@ def _has_runs(op: Operation) -> bool:
     return op.quantised and op.storage != "columns"
 
 
-def tilings_in_runs(op: Operation) -> list[Params]:
-    """The two tallest that its rows more than half fill."""
-    return [tiling for tiling in _IN_RUNS if _has_runs(op) and int(tiling["tile_m"]) < 2 * op.m][:2]
+def tilings(op: Operation) -> list[Params]:
+    """Quantised weights are never copied, so `repack` suits them only where it decodes them in runs."""
+    if not op.quantised:
+        return _TILINGS
+    suited = [t for t in _TILINGS if not t.get("repack") or (_has_runs(op) and int(t["tile_k"]) >= RUN)]
+    return suited + _IN_RUNS * _has_runs(op)
 
 
 def _staged(tile_m: int, tile_n: int, tile_k: int, outputs_m: int, outputs_n: int, **rest: int) -> Params:
