@@ -81,3 +81,35 @@ def test_a_sweep_that_could_not_be_uploaded_is_refused():
     require_uploadable(RunSettings(plan="tune", budget=86_400), 100)
     with pytest.raises(InputError, match=r"can be uploaded holds 2,000,000; use a lower --repeat"):
         require_uploadable(RunSettings(plan="retime", shapes=[64], entries=entries[:2000]), 100)
+
+
+def slow_to_begin(monkeypatch, seconds):
+    """The first trial takes so much longer, as it does where it makes large operands."""
+    measure, extra = simulation._measure, [seconds]
+
+    def slower(*arguments):
+        outcome = measure(*arguments)
+        return outcome.model_copy(update={"spent_s": outcome.spent_s + (extra.pop() if extra else 0)})
+
+    monkeypatch.setattr(simulation, "_measure", slower)
+    monkeypatch.setattr(contest, "_SEARCH_BATCH", 1)
+
+
+def searched(shape, budget):
+    nvidia = simulation.device(vendor="nvidia")
+    steps, _ = play(
+        nvidia, plan="tune", shapes=[shape], weights="q4", kernels=["qmatvec", "tiled"], budget=budget
+    )
+    return [result.kernel for result in asked(steps, "search")]
+
+
+def test_making_a_large_layer_leaves_time_to_search_and_a_slow_compile_does_not(monkeypatch):
+    slow_to_begin(monkeypatch, 4)
+    assert len(searched("1x4096x14336", 4)) >= 3
+    slow_to_begin(monkeypatch, 4)
+    assert len(searched("1x256x256", 4)) == 1
+
+
+def test_a_family_that_is_far_behind_gets_one_early_trial():
+    assert searched("1x4096x14336", 30)[:6].count("tiled") == 1
+    assert searched("64x4096x14336", 30)[:6].count("tiled") == 3

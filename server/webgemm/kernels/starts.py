@@ -26,6 +26,7 @@ _LEAST_DEPTH_A_PART = 64
 _MOST_PARTIAL_SUMS = CORE_LIMITS["maxStorageBufferBindingSize"] // 4
 # A search begins with so many that suit its GPU, and a few each for a larger one and for core limits.
 _OWN_STARTS, _OTHER_STARTS = 6, 2
+_FAR_BEHIND = 1.5
 _CORE = Environment(webgpu=WebGpu(features=["shader-f16"]))
 
 
@@ -125,6 +126,15 @@ def starts(kernel: Kernel, op: Operation, environment: Environment) -> list[Para
     given += kernel.suggest(op, environment) if kernel.suggest else [] if kernel.cut else [{}]
     whole = [{**kernel.defaults, **params} for params in given]
     return [params for place, params in enumerate(whole) if params not in whole[:place]]
+
+
+def far_behind(kernel: Kernel, op: Operation, environment: Environment) -> bool:
+    """Whether another family is foreseen to be so much faster that this one needs only a glance."""
+    device = environment.webgpu or WebGpu()
+    if device.software or not kernel.cut:
+        return False
+    ranked = fastest(op, class_of(device.vendor))
+    return all(time > _FAR_BEHIND * ranked[0][0] for time, form in ranked if form.kernel is kernel)
 
 
 @lru_cache(maxsize=4096)

@@ -8,7 +8,7 @@ from functools import cached_property, partial
 from itertools import chain, islice, zip_longest
 
 from webgemm.kernels import Kernel
-from webgemm.kernels.starts import starts
+from webgemm.kernels.starts import far_behind, starts
 from webgemm.model import Environment, Operation, Params, WebGpu
 from webgemm.plans.protocol import Outcome, Step
 from webgemm.plans.settings import MAX_TRIALS, Candidate, Entry
@@ -37,6 +37,8 @@ _FAMILY_MARGIN = 1.2
 # A candidate predicted to be this many times slower than the best is not worth timing.
 _HOPELESS = 5
 _DRIFT_SAMPLES = 3
+# The first trial also makes the operands and their answer, which for a large layer may outlast the budget.
+_MAKING_S_A_VALUE, _MAKING_SHARE = 8e-8, 0.25
 # Under a coarse clock, a budget of fewer finalists' time than this sends only the leader to the finals.
 _WHOLE_FIELD = 10
 # Shares of the time for screening: starting points get the first, and classics wait for the second.
@@ -105,7 +107,10 @@ class Contest:
     def _starts(self, role: str) -> list[Candidate]:
         # Whoever names a kernel wants it searched, whatever its usual place.
         promoted = {"classic": "contender"} if self.ctx.settings.kernels else {}
-        return _in_turn([self._starts_of(k) for k in self._families if promoted.get(k.role, k.role) == role])
+        queues = {k: self._starts_of(k) for k in self._families if promoted.get(k.role, k.role) == role}
+        behind = [k for k in queues if far_behind(k, self.op, self.ctx.environment)]
+        leading = [queue[:1] if kernel in behind else queue for kernel, queue in queues.items()]
+        return _in_turn(leading) + _in_turn([queues[kernel][1:] for kernel in behind])
 
     def _line_of(self, candidate: Candidate) -> str | None:
         """A user's kernel has a line to itself, and the built-in ones share one. Each gets a figure."""
@@ -136,9 +141,19 @@ class Contest:
         return self._starts("baseline") if self.baselines else []
 
     @property
+    def _making_s(self) -> float:
+        values = self.op.batch * self.op.k * (self.op.m + self.op.n)
+        return min(spent(self.ctx.outcomes(self.part)[:1]), values * _MAKING_S_A_VALUE)
+
+    @property
+    def _screening_s(self) -> float:
+        first = self.ctx.outcomes(self.part)[:1]
+        return spent(self._screened) - self._making_s * any(o.stage in _SCREENING for o in first)
+
+    @property
     def _time_left_s(self) -> float:
         before_finals = (o for o in self.ctx.outcomes(self.part) if o.stage not in ("rival", "final"))
-        return self.budget_s - spent(before_finals)
+        return self.budget_s - spent(before_finals) + max(0, self._making_s - _MAKING_SHARE * self.budget_s)
 
     def _screening_time_left(self) -> float:
         # A run holds only so many results, and each product has its share.
@@ -149,7 +164,7 @@ class Contest:
         finals = finals_s(field, self.rounds)
         if self._hurried_s:
             finals = max(min(finals, self.budget_s / 2), len([*field, *self._baselines]) * self._hurried_s)
-        typical_trial = spent(self._screened) / max(1, len(self._screened))
+        typical_trial = self._screening_s / max(1, len(self._screened))
         return self._time_left_s - finals - typical_trial
 
     def _climb(self, count: int) -> list[Candidate]:
@@ -248,7 +263,7 @@ class Contest:
             if late := self._late_starts():
                 yield self._screening_step(late, 0)
             return
-        share_used = spent(self._screened) / max(spent(self._screened) + left, 1e-9)
+        share_used = self._screening_s / max(self._screening_s + left, 1e-9)
         drifts = len(self.ctx.outcomes(self.part, "drift"))
         if candidates := self._next_candidates(share_used):
             step = self._screening_step(candidates, left)
