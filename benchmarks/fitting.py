@@ -73,7 +73,7 @@ def fitted(products: Sequence[Timed], wanted: Sequence[Key]) -> dict[str, dict[s
         return value, gradient.ravel() + 2 * _PULL * logs
 
     logs = optimize.minimize(
-        loss, np.zeros(shape).ravel(), jac=True, method="L-BFGS-B", options={"maxiter": 300}
+        loss, np.zeros(shape).ravel(), jac=True, method="L-BFGS-B", options={"maxiter": 500}
     ).x
     paces: dict[str, dict[str, list[float]]] = {}
     for (case, name), factors in zip(wanted, np.exp(design[len(keys) :] @ logs.reshape(shape)), strict=True):

@@ -143,7 +143,7 @@ async def draw(run: Run, picture: Path) -> None:
     drawn = charts.plot("A q4 layer's time", series, Axis("Rows", log=2), Axis("µs", log=2))
     async with one_browser(software=True) as browser, browser.fresh_page() as page:
         await page.set_content(TEMPLATES.from_string(_PAGE).render(assets=inlined_assets([]), drawn=drawn))
-        await page.locator("main").locator("> :last-child").screenshot(path=picture)
+        await page.locator("figure").screenshot(path=picture)
 
 
 def main(

@@ -45,6 +45,8 @@ def scaled_to_fragments(params, webgpu):
 
 
 def with_half_the_k_step(params):
+    if "teams" in params:
+        return params | {"teams": params["teams"] // 2}
     return params | {name: params[name] // 2 for name in ("tile_k", "unroll", "units") if name in params}
 
 

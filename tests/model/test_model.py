@@ -4,6 +4,7 @@ import uuid
 import pytest
 from pydantic import ValidationError
 
+from benchmarks import rows
 from benchmarks.performance import TABLES, table_of
 from tests.support import ROOT
 from webgemm.errors import InputError
@@ -49,6 +50,13 @@ def test_every_reference_run_opens_and_holds_no_wrong_answer():
     runs = [load_run(path) for path in (ROOT / "runs" / "reference").glob("*.json")]
     assert runs
     assert not [r.reason for run in runs for r in run.results if r.ours and r.status == "wrong"]
+
+
+def test_the_documented_rows_and_formats_are_the_reference_run():
+    run = load_run(ROOT / "runs/reference/h200-quantised.json")
+    assert all(run.winner(op, "webgpu") for op in rows.products()) and not list(rows.dips(run))
+    assert rows.rows_table(run) in (ROOT / "docs/performance.md").read_text()
+    assert rows.formats_table(run) in (ROOT / "docs/operation.md").read_text()
 
 
 @pytest.mark.parametrize(("name", "file"), [("dense", "table"), ("layers", "layers")])
