@@ -143,6 +143,7 @@ async def draw(run: Run, picture: Path) -> None:
     drawn = charts.plot("A q4 layer's time", series, Axis("Rows", log=2), Axis("µs", log=2))
     async with one_browser(software=True) as browser, browser.fresh_page() as page:
         await page.set_content(TEMPLATES.from_string(_PAGE).render(assets=inlined_assets([]), drawn=drawn))
+        await page.set_viewport_size({"width": 1120, "height": 300})  # or the figure stretches to fill it
         await page.locator("figure").screenshot(path=picture)
 
 

@@ -7,6 +7,7 @@ import pytest
 from tests.support import ROOT
 from webgemm import load_run
 from webgemm.kernels import find_kernel
+from webgemm.kernels.weights import RUN
 from webgemm.model import Api
 from webgemm.model.tensors import round_up
 
@@ -44,7 +45,10 @@ def scaled_to_fragments(params, webgpu):
     return scaled
 
 
-def with_half_the_k_step(params):
+def with_half_the_tile(params, op):
+    """Along K, unless weights would then no longer be decoded in runs."""
+    if op.quantised and params.get("tile_k") == RUN:
+        return params | {"tile_n": params["tile_n"] // 2}
     if "teams" in params:
         return params | {"teams": params["teams"] // 2}
     return params | {name: params[name] // 2 for name in ("tile_k", "unroll", "units") if name in params}
@@ -60,5 +64,5 @@ def test_a_published_winner_is_right(winner, lavapipe, swiftshader):
         params = kernel.resolve(scaled_to_fragments(params, device.environment.webgpu))
     op = resized(won, *map(min, (won.m, won.n, won.k), RAGGED))
     if "maxComputeWorkgroupStorageSize" in (kernel.obstacle(params, op, device.environment) or ""):
-        params = kernel.resolve(with_half_the_k_step(params))
+        params = kernel.resolve(with_half_the_tile(params, op))
     device.assert_right(kernel, params, op)
