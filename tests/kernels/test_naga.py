@@ -91,5 +91,23 @@ def test_every_loader_compiles(naga):
             assert naga[1]([each.source for each in program.passes]) is None, f"{name} {op}"
 
 
+@pytest.mark.parametrize("lean", [0, 1])
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"m": 1},
+        {"m": 2, "weights": "q2_k"},
+        {"weights": "bf16"},
+        {"precision": "i8"},
+        {"precision": "i8", "block": 16},
+    ],
+    ids=str,
+)
+def test_staged_rows_compile(naga, fields, lean):
+    kernel, op = kernels()["qmatvec"], Operation(**{"m": 7, "n": 9, "k": 256, "weights": "q4"} | fields)
+    setting = kernel.resolve({"shared_a": 1, "rows": 8, "columns": 1, "teams": 2, "lean": lean})
+    assert naga[1]([each.source for each in kernel.render(setting, op).passes]) is None
+
+
 def test_naga_is_really_asked(naga):
     assert "missing" in naga[1](["@compute @workgroup_size(1) fn main() { let x = missing; }"])
