@@ -72,11 +72,12 @@ def test_the_lean_form_is_right_at_one_row_and_at_several(lavapipe, variant):
         lavapipe.assert_right(kernel, params, Operation(m=3, n=21, k=k, **variant))
 
 
-def test_a_batch_is_whole_after_repacking_and_split_k_and_over_several_submits(lavapipe):
+@pytest.mark.parametrize(("weights", "copies"), [("q4", 1), ("dense", 2)])
+def test_a_batch_is_whole_after_repacking_and_split_k_and_over_several_submits(lavapipe, weights, copies):
     tiled = kernels()["tiled"]
     params = tiled.resolve({"tile_m": 16, "tile_n": 16, "split_k": 2, "repack": 1, "unroll": 1})
-    op = Operation(m=34, n=22, k=70, batch=3, bias=True, activation="gelu", weights="q4", beta=1)
-    assert len(tiled.render(params, op).passes) == 4
+    op = Operation(m=34, n=22, k=70, batch=3, bias=True, activation="gelu", weights=weights, beta=1)
+    assert len(tiled.render(params, op).passes) == copies + 2
     lavapipe.assert_right(tiled, params, op, pieces=2)
 
 

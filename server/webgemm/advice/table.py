@@ -39,8 +39,6 @@ _READING = {
     "largest_f16": LARGEST_F16,
 }
 _MOST_MEASURED_SHAPES = 256
-# On NVIDIA, formats of one storage have the same defaults, so those are worked out once.
-_STANDS_FOR = {"nbits": "q4", "gguf": "q4_0", "columns": "int8", "floats": "f16"}
 _LAYERS = ((256, 256), (1024, 1024), (4096, 1024), (1024, 4096), (4096, 4096), (16384, 4096))
 _SHAPES = (
     *((2**rows, n, k) for rows in range(13) for n, k in _LAYERS),
@@ -119,7 +117,8 @@ def _at_any_shape(setting: str, precision: Precision, weights: Weights) -> Entry
 @lru_cache(maxsize=2**15)
 def needs(setting: str, op: Operation) -> Entry:
     """Its `limits` at this shape, and the most that it needs `anywhere`, scratch apart."""
-    return _at_any_shape(setting, op.precision, "q4" if op.quantised else "dense") | {
+    # No format needs more shared memory than q4_k.
+    return _at_any_shape(setting, op.precision, "q4_k" if op.quantised else "dense") | {
         "limits": _past_core(setting, op)
     }
 
@@ -235,7 +234,6 @@ def _every_default(vendor: str, software: bool, op: Operation) -> Iterator[Ranke
 def offline_table(store: Store) -> Entry:
     """Its shapes are a grid, and the products that were measured most."""
     table, gpus = Table(store, _described), stored_gpus(store)
-    grid = set(_grid())
     everyone = Source(table.reader, "default", {}, "webgpu")
     ops = {op: family_of(op) for op in (*everyone.operations()[:_MOST_MEASURED_SHAPES], *_grid())}
     for op in ops:
@@ -252,13 +250,11 @@ def offline_table(store: Store) -> Entry:
         doubted = any(ranked.setting in table.wrong for ranked in usual)
         return table.listed(_every_default(vendor, software, op) if doubted else usual, op)
 
-    alike = {op: op.but(weights=_STANDS_FOR.get(op.storage, op.weights)) if op in grid else op for op in ops}
     for group in default_groups():
         vendor = next(
             (name for name, each in CLASSES.items() if each == class_of(group.gpu.vendor)), "unknown"
         )
-        asked = alike if vendor == "nvidia" else {op: op for op in ops}
-        table.add(group, {op: default_list(vendor, group.gpu.software, asked[op]) for op in ops})
+        table.add(group, {op: default_list(vendor, group.gpu.software, op) for op in ops})
     return table.whole(gpus) | {
         "licence": LICENCE_URL,
         **_READING,
