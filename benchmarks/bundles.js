@@ -2,12 +2,16 @@
 import { floatInputs } from "/static/engine/inputs.js";
 import { fullDevice } from "/static/peers/webgpu.js";
 
-export const SAMPLE_MS = 20;
-export const ROUNDS = 7;
+/** Long against the 2 ms at which Chromium looks for finished work. */
+const SAMPLE_MS = 40;
+const [ROUNDS, MOST_REPEATS] = [7, 4096];
+/** A GPU that has rested takes about half a second to raise its clock, and a race has two sides or more. */
+const WARM_UP_MS = 300;
+/** Or the GPU would wait while the browser checked every dispatch. */
+const SUBMITS_A_SAMPLE = 16;
 /** Only tiny weights would have more. */
 const MOST_COPIES = 64;
 const STEPS = 30;
-const WARM_UP_STEPS = 3;
 /** The GPU starts on these while the rest are encoded. */
 const PRODUCTS_A_SUBMIT = 16;
 
@@ -17,7 +21,7 @@ export async function deviceFor(bundle) {
 }
 
 /** Rejected work would look infinitely fast, so any error fails the row. */
-export async function watched(device, work) {
+async function watched(device, work) {
   const filters = ["internal", "validation", "out-of-memory"];
   for (const filter of filters) device.pushErrorScope(filter);
   const outcome = await work();
@@ -70,7 +74,7 @@ export async function read(device, buffer, { tensors: { c } }) {
 }
 
 /** The norm of the difference, over that of the first. */
-export function disagreement(first, second) {
+function disagreement(first, second) {
   let [apart, whole] = [0, 0];
   for (let i = 0; i < first.length; i++) {
     apart += (first[i] - second[i]) ** 2;
@@ -79,19 +83,67 @@ export function disagreement(first, second) {
   return Math.sqrt(apart / whole);
 }
 
-export async function timed(device, work, wait = () => device.queue.onSubmittedWorkDone()) {
+async function timed(device, work, wait = () => device.queue.onSubmittedWorkDone()) {
   const start = performance.now();
   await work();
   await wait();
   return performance.now() - start;
 }
 
-export const inOnePass = (device, calls, count = calls.length) =>
-  submit(device, (encoder) => {
-    const pass = encoder.beginComputePass();
-    for (let turn = 0; turn < count; turn++) calls[turn % calls.length].dispatch(pass);
-    pass.end();
-  });
+/** The calls take turns, until `count` are submitted. */
+function dispatch(device, calls, aSubmit, count = calls.length) {
+  for (let first = 0; first < count; first += aSubmit) {
+    submit(device, (encoder) => {
+      const pass = encoder.beginComputePass();
+      for (let turn = first; turn < Math.min(count, first + aSubmit); turn++)
+        calls[turn % calls.length].dispatch(pass);
+      pass.end();
+    });
+  }
+}
+
+/**
+ * Times each side in turn. A side's `run(count)` submits that many products, and its `output()` gives the last one's
+ * values, which are compared with the first side's.
+ */
+export async function race(sides) {
+  const [rows, counts] = [{}, {}];
+  const sample = async (name) => {
+    const { device, run } = sides[name];
+    return watched(device, () => timed(device, () => run(counts[name])));
+  };
+  for (const [name, side] of Object.entries(sides)) {
+    counts[name] = side.least ?? 1;
+    await sample(name);
+    for (const warm = performance.now() + WARM_UP_MS; ; ) {
+      if ((await sample(name)) < SAMPLE_MS && counts[name] < MOST_REPEATS) counts[name] *= 2;
+      else if (performance.now() > warm) break;
+    }
+    rows[name] = { ...side.about, samples: [] };
+  }
+  for (let round = 0; round < ROUNDS; round++) {
+    for (const name in sides) rows[name].samples.push((await sample(name)) / counts[name]);
+  }
+  let first;
+  for (const [name, side] of Object.entries(sides)) {
+    const output = await side.output();
+    first ??= output;
+    rows[name].disagreement = disagreement(first, output);
+    await side.dispose?.();
+  }
+  return rows;
+}
+
+/** Sides may share C, so each clears it and multiplies once more to give its output. */
+export const ourSide = (device, calls, c, problem) => ({
+  device,
+  run: (count) => dispatch(device, calls, Math.ceil(count / SUBMITS_A_SAMPLE), count),
+  output() {
+    submit(device, (encoder) => encoder.clearBuffer(c));
+    dispatch(device, calls, 1);
+    return read(device, c, problem);
+  },
+});
 
 /** A first visit: `createMatmul` with nothing compiled, then `tune`. Gives what was stored. */
 export async function firstUse({ url, layer }) {
@@ -107,44 +159,34 @@ export async function firstUse({ url, layer }) {
 }
 
 /** One product through the exported module and each bundle, taking turns. */
-export async function product({ problem, layer, baked, bundles }) {
+export async function product({ problem, layer, winner: { url: baked, ...winner }, bundles }) {
   const device = await fullDevice();
   const { m, n, k } = problem.operation;
   return watched(device, async () => {
     const sets = await operandsOn(device, problem, Math.min(problem.copies, MOST_COPIES));
-    const field = { baked: await (await import(baked)).createGemm(device) };
-    const created = {};
+    const sideOf = (matmul, about) => {
+      const calls = sets.map((set) => matmul.bind({ m, n, k, ...set }));
+      return { ...ourSide(device, calls, sets[0].c, problem), about };
+    };
+    const sides = { baked: sideOf(await (await import(baked)).createGemm(device), winner) };
     for (const [role, { url, stored, free }] of Object.entries(bundles)) {
       const [bundle, start] = [await import(url), performance.now()];
       const asked = free ? { ...layer, n: undefined, k: undefined } : layer;
-      field[role] = await bundle.createMatmul(device, asked, { store: new Map(stored) });
-      created[role] = { createMs: performance.now() - start };
+      const matmul = await bundle.createMatmul(device, asked, { store: new Map(stored) });
+      const createMs = performance.now() - start;
+      sides[role] = sideOf(matmul, { ...matmul.explain(free ? { m, n, k } : m), createMs });
     }
-    const [calls, rows] = [{}, {}];
-    let first;
-    for (const [role, matmul] of Object.entries(field)) {
-      calls[role] = sets.map((set) => matmul.bind({ m, n, k, ...set }));
-      submit(device, (encoder) => encoder.clearBuffer(sets[0].c));
-      inOnePass(device, calls[role]);
-      const output = await read(device, sets[0].c, problem);
-      first ??= output;
-      const explained = matmul.explain?.(bundles[role].free ? { m, n, k } : m);
-      rows[role] = { ...explained, ...created[role], disagreement: disagreement(first, output), samples: [] };
-    }
-    const sample = (role, count) => timed(device, () => inOnePass(device, calls[role], count));
-    let count = 1;
-    while ((await sample("baked", count)) < SAMPLE_MS && count < 4096) count *= 2;
-    for (let round = 0; round < ROUNDS; round++) {
-      for (const role in rows) rows[role].samples.push((await sample(role, count)) / count);
-    }
-    return rows;
+    return race(sides);
   }).finally(() => device.destroy());
 }
 
 async function steps(device, step, wait) {
   const samples = [];
-  for (let turn = -WARM_UP_STEPS; turn < STEPS; turn++) samples.push(await timed(device, step, wait));
-  return samples.slice(WARM_UP_STEPS);
+  await timed(device, step, wait);
+  for (const warm = performance.now() + 2 * WARM_UP_MS; performance.now() < warm; )
+    await timed(device, step, wait);
+  while (samples.length < STEPS) samples.push(await timed(device, step, wait));
+  return samples;
 }
 
 /** Block by block, as a model runs them: each product is a layer's place and which of its weights it reads. */
@@ -170,8 +212,7 @@ async function outputsOf(device, layers, sets) {
 
 let ourOutputs;
 
-/** With `reading`, a step ends when the bundle's `read` gives the last product's C. */
-export async function ourStep({ url, layers, reading }) {
+export async function ourStep({ url, layers }) {
   const bundle = await import(url);
   const device = await deviceFor(bundle);
   return watched(device, async () => {
@@ -180,15 +221,12 @@ export async function ourStep({ url, layers, reading }) {
     const calls = stepOrder(layers).map(({ place, copy }) =>
       made[place].bind({ m: 1, ...sets[place][copy] }),
     );
-    const inOneSubmit = await steps(device, () => inOnePass(device, calls));
+    const inOneSubmit = await steps(device, () => dispatch(device, calls, calls.length));
     for (const [{ c }] of sets) submit(device, (encoder) => encoder.clearBuffer(c));
-    const step = () => {
-      for (let at = 0; at < calls.length; at += PRODUCTS_A_SUBMIT)
-        inOnePass(device, calls.slice(at, at + PRODUCTS_A_SUBMIT));
-    };
+    const step = () => dispatch(device, calls, PRODUCTS_A_SUBMIT);
     const samples = await steps(device, step);
     const { c } = sets[stepOrder(layers).at(-1).place][0];
-    const withRead = reading && (await steps(device, step, () => bundle.read(device, c)));
+    const withRead = await steps(device, step, () => bundle.read(device, c));
     ourOutputs = await outputsOf(device, layers, sets);
     return { samples, inOneSubmit, withRead, products: calls.length };
   }).finally(() => device.destroy());

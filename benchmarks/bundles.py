@@ -74,11 +74,15 @@ class Trial:
     def gzipped(self, name: str) -> int:
         return len(gzip.compress((self.folder / name / "index.js").read_bytes()))
 
-    async def decoding(self, model: Inventory, url: str, reading: bool = False) -> None:
+    async def decoding(self, model: Inventory, **others: str) -> None:
+        """With a bundle of the model's layers, then with each of the `others`, by its URL."""
+        own = self.bundle("model", [layer.operation(1) for layer in model.layers])
+        self.figures["model"] = {"name": model.name, "gzipped": self.gzipped("model")}
         layers = [{**product_of(layer.operation(1)), "count": layer.count} for layer in model.layers]
         async with self.browser.fresh_page() as page:
             await self.open(page)
-            await self.call(page, "ourStep", "ourStep", url=url, layers=layers, reading=reading)
+            for figure, url in {"ourStep": own, **others}.items():
+                await self.call(page, figure, "ourStep", url=url, layers=layers)
             await self.call(page, "peerStep", "peerStep", url=f"/peers/{ONNXRUNTIME.folder}", layers=layers)
 
     async def against_tune(self, page: Page, op: Operation, tune: Run, bundles: Mapping[str, Any]) -> None:
@@ -88,9 +92,8 @@ class Trial:
         module = webgemm.render_kernel(won.kernel, op.shape, params=won.params, format="js", **op.variant)
         baked = f"baked-{op.weights}-{op.shape}.js"
         (self.folder / baked).write_text(module, encoding="utf-8")
-        await self.call(
-            page, f"product {op}", "product", baked=f"/trial/{baked}", bundles=bundles, **product_of(op)
-        )
+        winner = {"url": f"/trial/{baked}", "kernel": won.kernel, "params": won.params}
+        await self.call(page, f"product {op}", "product", winner=winner, bundles=bundles, **product_of(op))
 
     async def products(self, plain: str, tunes: Mapping[Operation, Run]) -> None:
         optimised = self.bundle("optimised", list(tunes), list(tunes.values()))
@@ -117,10 +120,7 @@ async def measure(record: Path, folder: Path, budget_s: float, tiny: bool) -> No
         tunes = {op: await browser.tune(op, budget_s) for op in ops}
         try:
             await trial.products(plain, tunes)
-            model = TINY_MODEL if tiny else LLAMA_3_8B
-            url = trial.bundle("model", [layer.operation(1) for layer in model.layers])
-            trial.figures["model"] = {"name": model.name, "gzipped": trial.gzipped("model")}
-            await trial.decoding(model, url)
+            await trial.decoding(TINY_MODEL if tiny else LLAMA_3_8B)
         finally:
             save_record(record, list(tunes.values()), bundle_trial=trial.figures)
 

@@ -107,10 +107,12 @@ def targets_of(group: str) -> list[Target]:
 @cache
 def _passes(kernel: Kernel, params: tuple[Any, ...], asked: Product) -> list[tuple[bool, Shader]]:
     if asked.alignment:
-        rendered = forms.open_passes(forms.Form.of(kernel.name, params, False), asked.op, asked.alignment)
-        return [(label == "multiply", Shader(source)) for label, source in rendered]
-    blueprint = kernel.sized(dict(params), Sizes(asked.op, {"M": "uniform"} if asked.any_rows else {}))
-    sources = blueprint.sources(kernel.name, dict(params), asked.op)
+        _, sources = forms.open_rendering(
+            forms.Form.of(kernel.name, params, False), asked.op, asked.alignment
+        )
+    else:
+        blueprint = kernel.sized(dict(params), Sizes(asked.op, {"M": "uniform"} if asked.any_rows else {}))
+        sources = list(blueprint.sources(kernel.name, dict(params), asked.op))
     return [(step.label == "multiply", Shader(source)) for step, source in sources]
 
 

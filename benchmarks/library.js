@@ -2,55 +2,15 @@
 import { floatInputs } from "/static/engine/inputs.js";
 import { identityOf } from "/static/engine/webgpu/device.js";
 import { loadTfjs } from "/static/peers/tfjs.js";
-import {
-  deviceFor,
-  disagreement,
-  inOnePass,
-  operandsOn,
-  ROUNDS,
-  read,
-  SAMPLE_MS,
-  timed,
-  watched,
-} from "./bundles.js";
+import { deviceFor, operandsOn, ourSide, race, read } from "./bundles.js";
 import { encoder } from "./encoder.js";
 
 export { ourStep, peerStep, product } from "./bundles.js";
 
-const MOST_REPEATS = 1024;
 /** So that a call into ONNX Runtime weighs little. */
 const PRODUCTS_A_SESSION = 8;
 /** A library that does not pool its outputs holds them until the GPU has passed them. */
 const PENDING_BYTES = 2 ** 30;
-
-/**
- * Times each side in turn. A side's `run(count)` submits that many products, and its `output()` gives the last one's
- * values, which are compared with the first side's.
- */
-async function race(sides) {
-  const [rows, counts] = [{}, {}];
-  const sample = async (name) => {
-    const { device, run } = sides[name];
-    return watched(device, () => timed(device, () => run(counts[name])));
-  };
-  for (const [name, side] of Object.entries(sides)) {
-    counts[name] = side.least ?? 1;
-    await sample(name);
-    while ((await sample(name)) < SAMPLE_MS && counts[name] < MOST_REPEATS) counts[name] *= 2;
-    rows[name] = { samples: [] };
-  }
-  for (let round = 0; round < ROUNDS; round++) {
-    for (const name in sides) rows[name].samples.push((await sample(name)) / counts[name]);
-  }
-  let first;
-  for (const [name, side] of Object.entries(sides)) {
-    const output = await side.output();
-    first ??= output;
-    rows[name].disagreement = disagreement(first, output);
-    await side.dispose?.();
-  }
-  return rows;
-}
 
 /** From before the import until the values are back. */
 export async function firstMatmul({ url, size }) {
@@ -232,12 +192,9 @@ export async function attention({ url, peers, problem }) {
   free[transB] ??= await library.createMatmul(device, { transB });
   const [operands] = await operandsOn(device, problem, 1);
   const call = free[transB].bind({ m, n, k, batch, ...operands });
-  const ours = {
-    device,
-    run: (count) => inOnePass(device, [call], count),
-    output: () => read(device, operands.c, problem),
-    dispose: () => Object.values(operands).map((buffer) => buffer.destroy()),
-  };
+  const dispose = () => Object.values(operands).map((buffer) => buffer.destroy());
+  const about = free[transB].explain({ m, n, k, batch });
+  const ours = { ...ourSide(device, [call], operands.c, problem), dispose, about };
   const inputs = await inputsOf(problem);
   const a = { values: valuesOf(problem.tensors.a, inputs), dims: dimsOf(problem.tensors.a) };
   const b = plainB(problem, inputs);

@@ -31,6 +31,7 @@ _PEERS = [PEERS_BY_NAME[name] for name in ("tfjs-webgpu", "onnxruntime", "jax-js
 _FOLDERS = {peer.name: [f"/peers/{package.folder}" for package in peer.packages] for peer in _PEERS}
 _LIBRARY, _WITH_Q4 = "/trial/library/index.js", "/trial/q4/index.js"
 _ROLES = {"given": "N and K given", "free": "Sizes with the call"}
+_STEPS = {"libraryStep": "in the library", "ourStep": "in a bundle of its layers"}
 _HEAD = 64
 
 
@@ -46,7 +47,7 @@ class _Sizes:
     heads: int
     tokens: tuple[int, ...]
     in_tfjs: list[Operation]
-    encoder: dict[str, int]
+    encoders: list[dict[str, int]]
     model: Inventory
 
 
@@ -69,7 +70,7 @@ _FULL = _Sizes(
         *("1024", "2048", "4096", "2048x512x512", "2048x2048x512", "2048x512x2048"),
         *("16", "128", "1x4096x4096", "32x10x784", "333x777x1111T"),
     ),
-    encoder={"layers": 6, "batch": 8, "tokens": 256, "width": 512},
+    encoders=[{"layers": 6, "batch": 8, "tokens": 256, "width": width} for width in (512, 768)],
     model=LLAMA_3_8B,
 )
 _TINY = _Sizes(
@@ -78,7 +79,7 @@ _TINY = _Sizes(
     heads=2,
     tokens=(8,),
     in_tfjs=_ops("16"),
-    encoder={"layers": 1, "batch": 2, "tokens": 4, "width": _HEAD},
+    encoders=[{"layers": 1, "batch": 2, "tokens": 4, "width": _HEAD}],
     model=TINY_MODEL,
 )
 
@@ -122,7 +123,10 @@ async def measure(record: Path, folder: Path, budget_s: float, tiny: bool) -> No
             )
         in_tfjs = {f"tfjs {op}": {"folders": folders, **product_of(op)} for op in sizes.in_tfjs}
         await trial.in_one_page("tfjsProduct", in_tfjs)
-        await trial.in_one_page("tfjsEncoder", {"encoder": {"folders": folders, "sizes": sizes.encoder}})
+        encoders = {
+            f"encoder {each['width']}": {"folders": folders, "sizes": each} for each in sizes.encoders
+        }
+        await trial.in_one_page("tfjsEncoder", encoders)
         attention = [
             Operation(m=tokens, n=n, k=k, batch=sizes.heads, trans_b=trans_b)
             for tokens in sizes.tokens
@@ -132,7 +136,7 @@ async def measure(record: Path, folder: Path, budget_s: float, tiny: bool) -> No
             "attention", {f"attention {op}": {"peers": _FOLDERS, **product_of(op)} for op in attention}
         )
         make_bundle(folder / "q4", {"weights": "q4"})
-        await trial.decoding(sizes.model, _WITH_Q4, reading=True)
+        await trial.decoding(sizes.model, libraryStep=_WITH_Q4)
         async with browser.fresh_page() as page:
             await trial.open(page)
             for op in sizes.products:
@@ -171,18 +175,18 @@ def tables(figures: Mapping[str, Any]) -> str:
     if products := named(figures, "product "):
         longest = max(row["free"]["createMs"] for row in products.values())
         cases["`createMatmul` with no sizes, at its longest"] = f"{longest:,.0f} ms"
-    if encoder := figures.get("encoder"):
+    for width, encoder in named(figures, "encoder ").items():
         alone, ours = median_ms(encoder["without"]), median_ms(encoder["with"])
-        cases["The encoder in TensorFlow.js"] = (
+        cases[f"The encoder in TensorFlow.js, {width} wide"] = (
             f"{alone:.2f} ms alone, {alone / ours:.2f} times as fast after `install`"
         )
-    if step := figures.get("ourStep"):
-        cases[f"A decoding step of {step['products']} products, ending in `read`"] = (
-            f"{median(step['withRead']):.2f} ms"
-        )
-        cases["The same with a plain wait"] = f"{median_ms(step):.2f} ms"
-        for peer in (each for each in figures.get("peerStep", []) if each["capture"]):
-            cases["The same in onnxruntime-web"] = peer.get("failure") or f"{median_ms(peer):.2f} ms"
+    for figure, title in _STEPS.items():
+        if step := figures.get(figure):
+            cases[f"A decoding step of {step['products']} products, {title}"] = (
+                f"{median(step['withRead']):.2f} ms with `read`, {median_ms(step):.2f} with a plain wait"
+            )
+    for peer in (each for each in figures.get("peerStep", []) if each["capture"]):
+        cases["The same in onnxruntime-web"] = peer.get("failure") or f"{median_ms(peer):.2f} ms"
     parts = [
         against_tunes(figures, _ROLES) * bool(products),
         *(

@@ -1,8 +1,9 @@
 """Times the families' known settings on random products, and fits the paces by which they are ranked.
 
 The timings are added to the record, and fitted with the reference runs' trials. With --seconds 0 it only
-fits, and with --quantised it times only such layers, first those of `rows`. It ends by saying how well such
-a fit picks on products that were left out of it.
+fits, and with --quantised it times only such layers, first those of `rows`. With --library it times the
+library's shaders, which have a record and paces of their own. It ends by saying how well such a fit picks on
+products that were left out of it.
 """
 
 import asyncio
@@ -13,90 +14,128 @@ import random
 import statistics
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
-from itertools import chain, count
+from itertools import chain, count, islice
 from multiprocessing import get_context
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from playwright.async_api import Page
 
 from benchmarks import rows
 from benchmarks.fitting import Timed, fitted, shares_when_left_out
+from benchmarks.open_programs import open_program
 from benchmarks.shared import Record
 from benchmarks.stopwatch import stopwatch
-from webgemm.kernels.starts import foreseen, forms_of
-from webgemm.kernels.timing import FITTED_CORES, PACES, case_of
-from webgemm.model import Operation
+from webgemm.bundles.paced import open_forms
+from webgemm.kernels.starts import Form, foreseen, forms_of
+from webgemm.kernels.timing import FITTED_CORES, OPEN_PACES, PACES, case_of
+from webgemm.model import Operation, Program
 from webgemm.model.files import load_run
 from webgemm.resources import REFERENCE_RUNS
 
-_FORMS_A_PRODUCT, _SPLITS_A_TILING = 14, 2
-_BROWSERS = 12
-_MOST_FLOPS, _MOST_WEIGHTS = 7e10, 7e7
+_SPLITS_A_TILING = 2
+_MOST_FLOPS, _MOST_VALUES = 7e10, 7e7
+# A browser for each, so that the library's shaders are compiled once.
 _VARIANTS: list[dict[str, Any]] = [
-    *[{}] * 6,
-    *[{"trans_b": True}] * 2,
-    *[{"weights": "q4"}] * 4,
+    *[{}] * 4,
+    *[{"trans_b": True}] * 3,
+    *[{"weights": "q4"}] * 2,
     *({"weights": name} for name in ("q4_0", "q4_k", "q6_k", "int8")),
-    *[{"weights": "q4", "precision": "i8"}] * 2,
+    {"weights": "q4", "precision": "i8"},
 ]
+
+
+class _Shaders(NamedTuple):
+    paces: Path
+    forms_of: Callable[[Operation], list[Form]]
+    program: Callable[[Form, Operation], Program | None]
+    forms_a_product: int
+    doubt: float
+    """How far from what is foreseen a form may prove, as a logarithm."""
+
+
+def _baked_program(form: Form, op: Operation) -> Program:
+    return form.kernel.render(form.params, op)
+
+
+_BAKED = _Shaders(PACES, forms_of, _baked_program, 14, 0.12)
+_OPEN = _Shaders(OPEN_PACES, open_forms, open_program, 24, 0.2)
 
 
 def random_product(seed: int) -> Operation:
     rng, variant = random.Random(seed), _VARIANTS[seed % len(_VARIANTS)]
-    step = rng.choice([1, 1, 8, 64, 128, 128, 128]) if "weights" not in variant else 256
+    step = rng.choice([1, 1, 8, 32, 64, 128, 128]) if "weights" not in variant else 256
 
     def size(low: int, high: int, step: int = step) -> int:
         return step * max(1, round(low * (high / low) ** rng.random() / step))
 
     while True:
-        layer = size(512, 16384), size(512, 16384)
-        shapes = [(1, *layer), (size(2, 8, 1), *layer), *[(size(4, 128, 1), *layer)] * 2]
+        layer, fine = (size(512, 16384), size(512, 16384)), min(step, 4)
+        shapes: list[tuple[int, ...]] = [
+            (1, *layer),
+            (size(2, 8, 1), *layer),
+            *[(size(4, 128, 1), *layer)] * 2,
+        ]
         shapes += [(size(64, 4096, rng.choice([1, step])), size(128, 6000), size(128, 6000))] * 2
         if "weights" not in variant:
-            shapes += [shapes[-1], (layer[0], size(1, 48, min(step, 4)), layer[1])]
-            shapes += [(size(512, 6000), size(512, 6000), size(4, 48, min(step, 4)))]
-        op = Operation(**dict(zip("mnk", rng.choice(shapes), strict=True)), **variant)
-        if op.flops < _MOST_FLOPS and op.n * op.k < _MOST_WEIGHTS:
+            shapes += [shapes[-1], shapes[-1], (layer[0], size(1, 48, fine), layer[1])]
+            shapes += [(size(512, 6000), size(512, 6000), size(4, 256, fine))]
+            shapes += [(size(1, 256, 1), size(16, 1024), size(32, 2048))]
+            tokens, head, heads = size(64, 4096), size(32, 128, min(step, 16)), size(2, 64, 1)
+            shapes += [(tokens, tokens, head, heads), (tokens, head, tokens, heads)]
+        op = Operation(**dict(zip(("m", "n", "k", "batch"), rng.choice(shapes), strict=False)), **variant)
+        if op.flops < _MOST_FLOPS and op.batch * max(op.n * op.k, op.m * op.k, op.m * op.n) < _MOST_VALUES:
             return op
 
 
-def drawn(op: Operation) -> tuple[list[tuple[str, int]], str]:
+def drawn(op: Operation, shaders: _Shaders) -> tuple[list[tuple[str, int]], str]:
     """Forms that the present paces expect to be near the best, with their programs."""
-    ranked = foreseen(forms_of(op), op, FITTED_CORES)
-    ranked.sort(key=lambda timed: math.log(timed[0]) + random.gauss(0, 0.12))
+    ranked = foreseen(shaders.forms_of(op), op, FITTED_CORES, shaders.paces)
+    ranked.sort(key=lambda timed: math.log(timed[0]) + random.gauss(0, shaders.doubt))
     splits: dict[str, Iterator[int]] = defaultdict(count)
-    forms = [form for _, form in ranked if next(splits[form.name]) < _SPLITS_A_TILING][:_FORMS_A_PRODUCT]
-    programs = [form.kernel.render(form.params, op).model_dump(mode="json") for form in forms]
-    return [(form.name, form.split) for form in forms], json.dumps(programs)
+    forms = (form for _, form in ranked if next(splits[form.name]) < _SPLITS_A_TILING)
+    made = ((form, program) for form in forms if (program := shaders.program(form, op)))
+    taken = list(islice(made, shaders.forms_a_product))
+    programs = [program.model_dump(mode="json") for _, program in taken]
+    return [(form.name, form.split) for form, _ in taken], json.dumps(programs)
 
 
-async def collect(record: Path, seconds: float, quantised: bool) -> None:
+async def collect(record: Path, seconds: float, quantised: bool, shaders: _Shaders) -> None:
     """Compiling takes most of the time, so several browsers do it, and take turns on the GPU."""
-    ops: Iterator[Operation] = map(random_product, count(int(time.time())))
-    if quantised:
-        ops = (op for op in chain(rows.products(), ops) if op.quantised)
-    end = time.time() + seconds
+    start = int(time.time())
+    first = iter([op for op in rows.products() if op.quantised and quantised])
+    firsts = map(random_product, seeds := range(start, start + len(_VARIANTS)))
+    # The library runs `i8` as `f32`.
+    wanted = [
+        seed
+        for seed, op in zip(seeds, firsts, strict=True)
+        if (op.quantised or not quantised) and (op.precision == "f32" or shaders is _BAKED)
+    ]
 
-    async def work(page: Page) -> None:
-        while time.time() < end:
-            forms, programs = await asyncio.get_running_loop().run_in_executor(pool, drawn, op := next(ops))
-            if (times := await watch.time(page, op, programs)) and min(times) > 0:
-                timed = [[*form, round(us, 2)] for form, us in zip(forms, times, strict=True)]
-                with gzip.open(record, "at") as file:
-                    print(json.dumps([op.model_dump(exclude_defaults=True), timed]), file=file)
+    async def work(page: Page, seed: int) -> None:
+        with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+            for op in chain(first, map(random_product, count(seed, len(_VARIANTS)))):
+                if time.time() > start + seconds:
+                    return
+                forms, programs = await asyncio.get_running_loop().run_in_executor(pool, drawn, op, shaders)
+                if (times := await watch.time(page, op, programs)) and min(times) > 0:
+                    timed = [[*form, round(us, 2)] for form, us in zip(forms, times, strict=True)]
+                    with gzip.open(record, "at") as file:
+                        print(json.dumps([op.model_dump(exclude_defaults=True), timed]), file=file)
 
-    with ProcessPoolExecutor(3, get_context("spawn")) as pool:
-        async with stopwatch(_BROWSERS) as watch:
-            await asyncio.gather(*map(work, watch.pages))
+    async with stopwatch(len(wanted)) as watch:
+        await asyncio.gather(*map(work, watch.pages, wanted))
 
 
-def recorded(record: Path) -> Iterator[Timed]:
+def recorded(record: Path, shaders: _Shaders) -> Iterator[Timed]:
     for fields, listed in map(json.loads, gzip.decompress(record.read_bytes()).splitlines()):
         op, times = Operation(**fields), {(name, split): us for name, split, us in listed}
-        yield op, [(form, us) for form in forms_of(op) if (us := times.get((form.name, form.split)))]
+        if timed := [
+            (form, us) for form in shaders.forms_of(op) if (us := times.get((form.name, form.split)))
+        ]:
+            yield op, timed
 
 
 def in_the_reference_runs() -> Iterator[Timed]:
@@ -108,20 +147,23 @@ def in_the_reference_runs() -> Iterator[Timed]:
                 yield op, timed
 
 
-def write_paces(products: Sequence[Timed]) -> None:
-    offered = {(case_of(op), form.name) for op in map(random_product, range(2000)) for form in forms_of(op)}
+def write_paces(products: Sequence[Timed], shaders: _Shaders) -> None:
+    offered = {
+        (case_of(op), form.name) for op in map(random_product, range(2000)) for form in shaders.forms_of(op)
+    }
     cases = (
         f'"{case}": {{\n' + ",\n".join(f' "{name}": {each}' for name, each in named.items()) + "\n}"
         for case, named in fitted(products, sorted(offered)).items()
     )
-    PACES.write_text("{\n" + ",\n".join(cases) + "\n}\n")
+    shaders.paces.write_text("{\n" + ",\n".join(cases) + "\n}\n")
 
 
-def main(record: Record, seconds: float = 200, quantised: bool = False) -> None:
+def main(record: Record, seconds: float = 200, quantised: bool = False, library: bool = False) -> None:
+    shaders = _OPEN if library else _BAKED
     if seconds:
-        asyncio.run(collect(record, seconds, quantised))
-    products = [*recorded(record), *in_the_reference_runs()]
-    write_paces(products)
+        asyncio.run(collect(record, seconds, quantised, shaders))
+    products = [*recorded(record, shaders), *(() if library else in_the_reference_runs())]
+    write_paces(products, shaders)
     shares = sorted(shares_when_left_out(products))
     print(f"{len(shares)} products, as shares of the best form timed: mean {statistics.fmean(shares):.3f}")
     print(f"19 in 20 reach {shares[len(shares) // 20]:.2f}")

@@ -66,7 +66,8 @@ DENSE = (
     Row(_op("4096"), ["webgl-uniform", "webgl-blocked", "tfjs-webgl"], 20, "webgl2", native=False),
 )
 LAYERS = (
-    *(_layer(m, "f32", "qmatvec") for m in (1, 4)),
+    *(_layer(m, "f32", "qmatvec") for m in (1, 4, 32)),
+    _layer(512, "f32", "tiled"),
     _layer(512, "i8", "qtiled"),
     _layer(512, "f16", "matrix-pipelined"),
     *(Row(_op(shape, batch=32), ["tiled"], visitor=True) for shape in ("512x512x64", "512x64x512")),

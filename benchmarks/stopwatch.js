@@ -17,6 +17,8 @@ const words = Uint32Array.from(
 const source = device.createBuffer({ size: words.byteLength, usage: COPY_SRC | COPY_DST });
 device.queue.writeBuffer(source, 0, words);
 const pools = {};
+/** The library's shaders serve many products. */
+const pipelinesBySource = new Map();
 
 function fill(encoder, buffer, size) {
   for (let at = 0; at < size; at += source.size) {
@@ -40,10 +42,15 @@ function uniform(words) {
   return buffer;
 }
 
+function pipelineOf(pass) {
+  if (!pipelinesBySource.has(pass.source)) pipelinesBySource.set(pass.source, compilePass(device, pass));
+  return pipelinesBySource.get(pass.source);
+}
+
 /** Copies of the weights take turns, as they do in the engine. Gives each program's passes for each. */
 export function compile(programs, { rotated, copies }) {
   const turnsOf = async ({ passes, tensors, buffers, textures, uniforms = {} }) => {
-    const pipelines = await Promise.all(passes.map((pass) => compilePass(device, pass)));
+    const pipelines = await Promise.all(passes.map(pipelineOf));
     const sizes = [
       ...Object.entries(buffers),
       ...Object.values(tensors).map(({ name, bytes }) => [name, bytes]),

@@ -18,6 +18,8 @@ from webgemm.model import CORE_LIMITS, Operation, Precision
 from webgemm.model.tensors import NBITS
 from webgemm.model.variant import Activation, Block
 
+KERNELS = ("tiled", "matvec", "qmatvec")
+"""Those that need no feature, and whose text does not change with K."""
 STORED_PRECISIONS: tuple[Precision, ...] = ("f32", "f16")
 
 _SEPARATOR = "// end of part"
@@ -37,6 +39,13 @@ Part = tuple[str, tuple[object, ...]]
 """A macro of parts.wgsl.j2, and its arguments."""
 
 
+class Alignment(NamedTuple):
+    """What divides N and K."""
+
+    n: int
+    k: int
+
+
 @dataclass(frozen=True, eq=False)
 class Form:
     """A setting, less how many parts it splits K into. Equal ones are one object, which is quick to hash."""
@@ -51,12 +60,14 @@ class Form:
     def of(kernel: str, params: tuple[tuple[str, Any], ...], tall: bool) -> "Form":
         return Form(kernel, params, tall)
 
+    def aligned(self, fitting: Alignment, alignments: Sequence[Alignment]) -> Alignment:
+        """A tile is mostly arithmetic, and gains too little from half an alignment to repay its bytes."""
+        return alignments[-1] if self.kernel == "tiled" and fitting != alignments[0] else fitting
 
-class Alignment(NamedTuple):
-    """What divides N and K."""
 
-    n: int
-    k: int
+def rendered_at(layout: Operation, tall: bool) -> Operation:
+    m, n = (2 * _FEW, _FEW) if tall else (_FEW, 2 * _FEW)
+    return layout.but(m=m, n=n, k=_MANY, batch=1)
 
 
 class _Rendering(NamedTuple):
@@ -66,8 +77,7 @@ class _Rendering(NamedTuple):
 
     @staticmethod
     def of(form: Form, layout: Operation, alignment: Alignment) -> "_Rendering":
-        m, n = (2 * _FEW, _FEW) if form.tall else (_FEW, 2 * _FEW)
-        op = layout.but(m=m, n=n, k=_MANY, bias=True, zero_points=layout.weights in NBITS)
+        op = rendered_at(layout, form.tall).but(bias=True, zero_points=layout.weights in NBITS)
         return _Rendering(form, op, alignment)
 
     def blueprint(self, **fields: Any) -> ComputeBlueprint:
@@ -88,11 +98,14 @@ def _field(name: str) -> str:
     return f"call.{name.lower()}"
 
 
-def open_passes(form: Form, layout: Operation, alignment: Alignment) -> list[tuple[str, str]]:
-    """Each one's label and shader, where every size comes with the call."""
+def open_rendering(
+    form: Form, layout: Operation, alignment: Alignment, **fields: Any
+) -> tuple[ComputeBlueprint, list[tuple[Dispatch, str]]]:
+    """With each pass's shader, where every size comes with the call."""
     rendering = _Rendering.of(form, layout, alignment)
-    sources = rendering.blueprint().sources(form.kernel, dict(form.params), rendering.op)
-    return [(step.label, _NAMES.sub(lambda name: _field(name[0]), bare(text))) for step, text in sources]
+    blueprint = rendering.blueprint(**fields)
+    sources = blueprint.sources(form.kernel, dict(form.params), rendering.op)
+    return blueprint, [(step, _NAMES.sub(lambda name: _field(name[0]), bare(text))) for step, text in sources]
 
 
 def _possible_parts(step: Dispatch, op: Operation) -> list[Part]:

@@ -2,22 +2,22 @@
 
 from collections.abc import Iterable, Sequence
 from functools import cache
-from itertools import product
+from itertools import chain, product
 
 from webgemm.advice.best import why
 from webgemm.advice.caller import UNKNOWN_GPU, Caller
-from webgemm.advice.likeness import carries
 from webgemm.advice.ranking import Ranked, defaults, is_fitted, vouched
 from webgemm.advice.table import Group, Table, default_groups
 from webgemm.bundles.code import Entry, Shaders
 from webgemm.bundles.forms import STORED_PRECISIONS, Alignment, Form, Forms, tensors_of
-from webgemm.bundles.grid import COMPACT, WIDE, Reach, alignments_of, corner_of, ranked_as, roughly
+from webgemm.bundles.grid import COMPACT, WIDE, Reach, alignments_of, ranked_as, roughly
 from webgemm.bundles.kits import Option, Options, kit_for, option_of
+from webgemm.bundles.paced import paced
 from webgemm.kernels import kernels
 from webgemm.kernels.timing import FITTED_CORES, class_of
 from webgemm.model import Operation, Precision, Variant
 from webgemm.model.operation import ARITHMETIC, precisions_for
-from webgemm.model.shape import MAX_ELEMENTS, MAX_SIZE, SKINNY
+from webgemm.model.shape import MAX_ELEMENTS, MAX_SIZE
 from webgemm.model.tensors import NBITS
 from webgemm.model.variant import MAX_FACTOR, Weights
 from webgemm.store import Store
@@ -32,21 +32,13 @@ SAMPLE = {"m": 7, "n": 61, "batch": 3}
 
 _DEFAULT_REASON = "The default for a product of about this size."
 # Two groups that rank alike at every so many shapes are taken to do so at all.
-_TELLING = 21
-# Where speeds are guessed, a gain must be this many times as large to be believed.
-_GUESSED_GAIN = 10
+_TELLING = 47
 _KNOWN_DEPTH, _GUESSED_DEPTH = 16, 3
-_LEAST_CARRIED = 0.95
 
 
 def _is_known(group: Group) -> bool:
     """Whether its speeds were measured, or fitted to measurements."""
     return bool(group.scope) or class_of(group.gpu.vendor).cores == FITTED_CORES
-
-
-def _serves_cell(ranked: Ranked, op: Operation) -> bool:
-    """Where the defaults are nearly as good, a winner must suit the cell's smaller shapes too."""
-    return carries(ranked.setting, op, corner_of(op), FITTED_CORES) >= _LEAST_CARRIED
 
 
 class _General:
@@ -74,15 +66,12 @@ class _General:
         group = self._groups[place]
         if group.scope:
             source, vendor = self._sources[place], group.gpu.vendor
-            ranking = vouched(source, vendor, op)
-            return Options(
-                (r for r in ranking if not is_fitted(source, vendor) or _serves_cell(r, op)), op, 2
-            )
-        caller = Caller(UNKNOWN_GPU.environment, "webgpu", group.gpu)
+            # A winner was timed with its sizes baked in, and the paces are of these very shaders.
+            return Options(() if is_fitted(source, vendor) else vouched(source, vendor, op), op, 2)
+        usual = defaults(Caller(UNKNOWN_GPU.environment, "webgpu", group.gpu), op)
         if not _is_known(group):
-            return Options(defaults(caller, op), op, _GUESSED_DEPTH)
-        own, corner = (Options(defaults(caller, each), each, _KNOWN_DEPTH) for each in (op, corner_of(op)))
-        return own.steadied(corner) if min(op.m, op.n) > SKINNY else own
+            return Options(usual, op, _GUESSED_DEPTH)
+        return Options(chain(paced(op, self._reach.around(op)), usual), op, _KNOWN_DEPTH)
 
     def _list(self, picks: list[Option], op: Operation) -> int:
         ranking = [option.ranked for option in picks]
@@ -95,12 +84,14 @@ class _General:
         """Gives the first shape's place in the table, and the forms that some group uses."""
         reach, ops = self._reach, self._reach.shapes(layout, ragged)
         first, *_ = map(self.table.shape, ops)
-        exact, least_gain = list(map(ranked_as, ops)), reach.least_gains[2 if layout.trans_a else ragged]
+        exact, kind = list(map(ranked_as, ops)), 2 if layout.trans_a else ragged
         rough = list(map(roughly, exact))
         used: dict[Form, Form] = {}
         answers: dict[object, list[int]] = {}
         for place, group in enumerate(self._groups):
-            asked, gain = (exact, least_gain) if _is_known(group) else (rough, least_gain * _GUESSED_GAIN)
+            asked, gains = (
+                (exact, reach.least_gains) if _is_known(group) else (rough, reach.least_guessed_gains)
+            )
             telling = (self._options(place, op).weighed() for op in asked[::_TELLING])
             key = (
                 place
@@ -109,7 +100,7 @@ class _General:
             )
             if key not in answers:
                 cells = [self._options(place, op) for op in asked]
-                kit = kit_for(cells[:: reach.choosing], gain, set(used.values()))
+                kit = kit_for(cells[:: reach.choosing], gains[kind], set(used.values()))
                 picks = [options.picks(kit) for options in cells]
                 used |= {option.form: option.tiling for each in picks for option in each}
                 answers[key] = list(map(self._list, picks, ops))
@@ -123,9 +114,6 @@ class _General:
 
         @cache
         def program(form: Form, alignment: Alignment) -> int:
-            # A tile is mostly arithmetic, and gains too little from half an alignment to repay its bytes.
-            if form.kernel == "tiled" and alignment not in (alignments[0], alignments[-1]):
-                return program(form, alignments[-1])
             return self.table.place("programs", self.forms.program(form, layout, alignment))
 
         return [
@@ -133,7 +121,8 @@ class _General:
                 **alignment._asdict(),
                 "shape": advice[place > 0][0],
                 "programs": {
-                    self._form_place(form): program(form, alignment) for form in advice[place > 0][1]
+                    self._form_place(form): program(form, form.aligned(alignment, alignments))
+                    for form in advice[place > 0][1]
                 },
                 "spare": program(spare.form, alignments[-1]),
             }

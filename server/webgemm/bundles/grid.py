@@ -1,5 +1,6 @@
 """The shapes at which a bundle's general part is advised. Each stands for a cell of those around it."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
@@ -9,6 +10,10 @@ from webgemm.kernels.weights import UNIT
 from webgemm.model import Operation, Variant
 from webgemm.model.shape import SKINNY
 from webgemm.model.tensors import round_up
+
+_SHAPES_A_CELL = 10
+_STRIDES = (0.8192, 0.6710, 0.5497)
+"""Their multiples, less whole numbers, fill a cube evenly."""
 
 
 @dataclass(frozen=True)
@@ -20,6 +25,8 @@ class Reach:
     depths: Sequence[int]
     least_gains: tuple[float, float, float]
     """For which a tiling joins a kit: at aligned sizes, at ragged ones, and with a transposed A."""
+    least_guessed_gains: tuple[float, float, float]
+    """The same where speeds are guessed, so that a gain must be larger to be believed."""
     choosing: int
     """Every so many shapes choose the kit."""
 
@@ -30,16 +37,51 @@ class Reach:
             for m, n, k in product(self.rows, self.columns, self.depths)
         ]
 
+    def around(self, op: Operation) -> list[Operation]:
+        """Itself, then shapes from all over its cell. Every other one is round, as most applications' are."""
+        below = max((top for top in self.rows if top < op.m), default=0)
+        spans = [(below + 1, op.m), _span(self.columns, op.n), _span(self.depths, op.k)]
+        found = [op]
+        for place in range(1, _SHAPES_A_CELL):
+            shares = (place * stride % 1 for stride in _STRIDES)
+            m, n, k = (
+                _rounded(low * (high / low) ** share, place % 2)
+                for (low, high), share in zip(spans, shares, strict=True)
+            )
+            k = round_up(k, max(op.depth_multiple, 1 if op.k % 4 else 4))
+            # With no check, as the last cells reach past the largest operation.
+            found.append(op.model_copy(update={"m": m, "n": n, "k": k}))
+        return found
+
+
+def _span(axis: Sequence[int], size: int) -> tuple[float, float]:
+    """Half way, in ratio, to each neighbour of the nearest."""
+    padded = [axis[0], *axis, 2 * axis[-1]]
+    place = min(range(len(axis)), key=lambda place: abs(math.log(axis[place] / size)))
+    before, own, after = padded[place : place + 3]
+    return math.sqrt(before * own), math.sqrt(own * after)
+
+
+def _rounded(size: float, coarsely: int) -> int:
+    step = 1 << max(0, int(size).bit_length() - 3) if coarsely else 1
+    return step * round(size / step)
+
 
 WIDE = Reach(
-    rows=(1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024, 2048, 4096),
-    columns=(1, 4, 16, 64, 256, 1024, 4096, 16384),
-    depths=(64, 256, 1024, 4096, 16384),
-    least_gains=(0.0012, 0.003, 0.003),
-    choosing=3,
+    rows=(1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024, 2048, 4096, 8192, 32768),
+    columns=(1, 4, 16, 32, 64, 128, 256, 512, 1024, 2048, 4096, 8192, 32768),
+    depths=(8, 64, 256, 1024, 4096, 16384),
+    least_gains=(0.0003, 0.0008, 0.003),
+    least_guessed_gains=(0.012, 0.03, 0.03),
+    choosing=5,
 )
 COMPACT = Reach(
-    rows=(1, 8, 1024), columns=(1024,), depths=(256, 4096), least_gains=(0.01, 0.01, 0.03), choosing=1
+    rows=(1, 8, 1024),
+    columns=(1024,),
+    depths=(256, 4096),
+    least_gains=(0.01, 0.01, 0.03),
+    least_guessed_gains=(0.1, 0.1, 0.3),
+    choosing=1,
 )
 
 
@@ -52,18 +94,18 @@ def alignments_of(variant: Variant) -> list[Alignment]:
 def roughly(op: Operation) -> Operation:
     """Where a GPU's size is a guess, a finer grid would only take longer to rank."""
     short, depth = -op.k % 4, next((k for k in (64, 1024) if op.k <= 2 * k), 4096)
-    rows = 2 * op.m if op.m in (128, 512, 2048) else op.m
-    return op.but(m=rows, n=min(op.n, 4096 - -op.n % 4), k=round_up(depth - short, op.depth_multiple))
+    rows = 2 * op.m if op.m in (128, 512, 2048) else min(op.m, 4096)
+    columns = next((n for n in (1, 4, 16, 64, 256, 1024) if op.n <= n), 4096)
+    rough = op.but(m=rows, n=max(1, columns - -op.n % 4), k=round_up(depth - short, op.depth_multiple))
+    return rough.but(trans_b=False) if _is_tall(rough) else rough
+
+
+def _is_tall(op: Operation) -> bool:
+    return op.n <= SKINNY and op.n < op.m
 
 
 def ranked_as(op: Operation) -> Operation:
-    """Which way an operand lies counts only if it is the matrix beside a few vectors, or is an aligned B."""
-    skinny = min(op.m, op.n) <= SKINNY
-    if skinny and op.n < op.m:
-        return op.but(trans_b=False)
-    return op.but(trans_a=False, trans_b=op.trans_b and (skinny or op.n % 4 == 0))
-
-
-def corner_of(op: Operation) -> Operation:
-    """A smaller shape that takes this one's place in the grid, and is aligned alike."""
-    return op.but(m=op.m - op.m * 5 // 16, n=op.n - op.n // 64 * 20)
+    """Which way A lies counts only beside a few columns; which way B does, only if it is small or aligned."""
+    if _is_tall(op):
+        return op.but(trans_b=op.trans_b and not op.trans_a)
+    return op.but(trans_a=False, trans_b=op.trans_b and (op.m <= SKINNY or op.n % 4 == 0))

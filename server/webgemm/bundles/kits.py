@@ -3,23 +3,19 @@
 The library cannot ship, nor a device compile, every setting that is best somewhere.
 """
 
-import math
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import replace
 from functools import cache
-from itertools import chain, islice
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
 from webgemm.advice.ranking import Ranked
 from webgemm.advice.table import needs
-from webgemm.bundles.forms import Form
+from webgemm.bundles.forms import KERNELS, Form
 from webgemm.model import Operation
 from webgemm.store.settings import read_setting
 
-_KERNELS = ("tiled", "matvec", "qmatvec")
-"""Those that need no feature, and whose text does not change with K."""
 _CORE_WEIGHT = 0.3
 """Of a device that was given only core WebGPU's limits, against one that was given its adapter's."""
 _AFTER_A_TIE = 0.9
@@ -43,7 +39,7 @@ class Option(NamedTuple):
 @cache
 def _form_of(setting: str, tall: bool, quantised: bool) -> tuple[Form, Form, bool] | None:
     kernel, params = read_setting(setting)
-    if kernel.name not in _KERNELS:
+    if kernel.name not in KERNELS:
         return None
     splits = (min(2, int(params["split_k"])), 1)
     form, tiling = (
@@ -77,14 +73,6 @@ class Options:
 
     def weighed(self) -> list[Option]:
         return list(islice(self, self._depth))
-
-    def steadied(self, nearby: "Options") -> "Options":
-        """Led by what also does well on a nearby shape, and not by the luck of how tiles fill this one."""
-        there, here = _shares(nearby.weighed()), self.weighed()
-        least = min(there.values())
-        both = [replace(x.ranked, share=math.sqrt(x.ranked.share * there.get(x.tiling, least))) for x in here]
-        rest = (option.ranked for option in islice(self, len(here), None))
-        return Options(chain(sorted(both, key=lambda ranked: -ranked.share), rest), self.op, self._depth)
 
     def picks(self, kit: Collection[Form]) -> list[Option]:
         """The best in the kit, and then the best within core limits."""

@@ -1,8 +1,9 @@
 """Which settings suit a product, best first. Searches and the advice both begin here."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,9 @@ from webgemm.kernels.catalogue import kernels
 from webgemm.kernels.counts import Count, case_for_compilers, fitting_tilings
 from webgemm.kernels.declaration import Kernel, Setting
 from webgemm.kernels.timing import (
+    PACES,
     Cut,
+    Floats,
     GpuClass,
     case_of,
     class_of,
@@ -56,29 +59,35 @@ def _unsplit(kernel: Kernel, tiling: Params, op: Operation) -> Form:
     return Form(kernel, tiling, name_of(kernel.name, tiling), cut, 1)
 
 
-def unsplit_forms(op: Operation, *, small: bool = False) -> list[Form]:
+def unsplit_forms(op: Operation, *, small: bool = False, cut_as: Operation | None = None) -> list[Form]:
     able = (kernel for kernel in kernels().values() if kernel.cut and not kernel.refusal(op))
-    return [_unsplit(k, tiling, op) for k in able for tiling in (k.small_tilings if small else k.tilings)(op)]
+    offered = ((k, tiling) for k in able for tiling in (k.small_tilings if small else k.tilings)(op))
+    return [_unsplit(kernel, tiling, cut_as or op) for kernel, tiling in offered]
 
 
-def forms_of(op: Operation) -> list[Form]:
-    return [whole._replace(split=split) for whole in unsplit_forms(op) for split in _splits_of(whole, op)]
+def forms_of(op: Operation, cut_as: Operation | None = None) -> list[Form]:
+    wholes = unsplit_forms(op, cut_as=cut_as)
+    return [whole._replace(split=split) for whole in wholes for split in _splits_of(whole, op)]
 
 
-def foreseen(forms: Iterable[Form], op: Operation, cores: int) -> list[tuple[float, Form]]:
-    """With their microseconds, fastest first."""
-    case, listed = case_of(op), list(forms)
-    if not listed:
-        return []
+def paces_of(forms: Iterable[Form], op: Operation, file: Path = PACES) -> Floats:
+    case, fitted = case_of(op), fitted_paces(file)
     # With A transposed too, few columns of a transposed B take tilings that only a plain B was timed with.
-    paces = {**fitted_paces()["dense"], **fitted_paces()[case]}
+    paces = {**fitted["dense"], **fitted[case]}
     names = (
-        f.name if f.name in paces else _likest(f.kernel, frozenset(f.tiling.items()), case) for f in listed
+        f.name if f.name in paces else _likest(f.kernel, frozenset(f.tiling.items()), case) for f in forms
     )
-    times = microseconds(
-        terms([(f.cut, f.split) for f in listed], op, cores) * [paces[name] for name in names]
-    )
-    return [(float(times[i]), listed[i]) for i in np.argsort(times, kind="stable")]
+    return np.array([paces[name] for name in names])
+
+
+def foreseen(
+    forms: Sequence[Form], op: Operation, cores: int, file: Path = PACES
+) -> list[tuple[float, Form]]:
+    """With their microseconds, fastest first."""
+    if not forms:
+        return []
+    times = microseconds(terms([(f.cut, f.split) for f in forms], op, cores) * paces_of(forms, op, file))
+    return [(float(times[i]), forms[i]) for i in np.argsort(times, kind="stable")]
 
 
 def counted(op: Operation, cores: int, fitting: Mapping[str, Count]) -> list[tuple[float, Form]]:

@@ -9,6 +9,7 @@ for ranking settings, and is never shown as a figure.
 import json
 from collections.abc import Mapping, Sequence
 from functools import cache
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +23,8 @@ from webgemm.resources import REFERENCE_RUNS
 Floats = NDArray[np.float64]
 
 PACES = REFERENCE_RUNS / "fitted" / "paces.json"
+OPEN_PACES = PACES.with_stem("open-paces")
+"""Of the library's shaders, which check more bounds and hold more registers, and so rank otherwise."""
 FITTED_CORES = 132
 
 SHARES_OF_TERMS = np.repeat(np.eye(4), (8, 5, 9, 4), axis=0)
@@ -119,7 +122,7 @@ def name_of(kernel: str, tiling: Params) -> str:
 
 
 @cache
-def fitted_paces() -> Mapping[str, Mapping[str, Floats]]:
+def fitted_paces(file: Path = PACES) -> Mapping[str, Mapping[str, Floats]]:
     """By case and setting, the microseconds for one of each term."""
-    cases = json.loads(PACES.read_text(encoding="utf-8"))
+    cases = json.loads(file.read_text(encoding="utf-8"))
     return {case: {name: np.array(each) for name, each in paces.items()} for case, paces in cases.items()}
