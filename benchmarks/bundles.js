@@ -13,7 +13,7 @@ const SUBMITS_A_SAMPLE = 16;
 const MOST_COPIES = 64;
 const STEPS = 30;
 /** The GPU starts on these while the rest are encoded. */
-const PRODUCTS_A_SUBMIT = 16;
+const PRODUCTS_A_SUBMIT = 32;
 
 export async function deviceFor(bundle) {
   const adapter = await navigator.gpu.requestAdapter({ powerPreference: "high-performance" });

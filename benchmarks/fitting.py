@@ -36,7 +36,7 @@ def fitted(products: Sequence[Timed], wanted: Sequence[Key]) -> dict[str, dict[s
     keys = [(case_of(op), form.name) for op, timed in products for form, _ in timed]
     owner = np.repeat(np.arange(len(products)), [len(timed) for _, timed in products])
     us = np.array([each for _, timed in products for _, each in timed])
-    sizes = np.vstack([terms([(form.cut, form.split) for form, _ in timed], op) for op, timed in products])
+    sizes = np.vstack([terms([(*form.cut, form.split) for form, _ in timed], op) for op, timed in products])
     family = np.array([name.split()[0] for _, name in keys])
     # With every factor at 1, each term is a tenth of a usual time.
     usual = {
@@ -87,6 +87,6 @@ def shares_when_left_out(products: Sequence[Timed]) -> Iterator[float]:
         kept, left = [p for i, p in enumerate(products) if i % _FOLDS != fold], products[fold::_FOLDS]
         paces = fitted(kept, sorted({(case_of(op), form.name) for op, timed in left for form, _ in timed}))
         for op, timed in left:
-            sizes = terms([(form.cut, form.split) for form, _ in timed], op)
+            sizes = terms([(*form.cut, form.split) for form, _ in timed], op)
             times = microseconds(sizes * [paces[case_of(op)][form.name] for form, _ in timed])
             yield min(us for _, us in timed) / timed[times.argmin()][1]

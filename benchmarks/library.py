@@ -6,6 +6,7 @@ library.js is the page's side. The record is written after each row. --tiny suit
 import asyncio
 import json
 import math
+import os
 import shutil
 import tempfile
 from collections.abc import Mapping
@@ -19,6 +20,7 @@ from playwright.async_api import Page
 from benchmarks.bundles import TINY_MODEL, Trial, against_tunes, failures_of, median_ms, named, product_of
 from benchmarks.shared import OneBrowser, Record, Show, markdown, one_browser, with_shares
 from webgemm.bundles.request import make_bundle
+from webgemm.headless.driver import Driver
 from webgemm.layers import Inventory
 from webgemm.layers.typical import LLAMA_3_8B
 from webgemm.model import Operation, Shape
@@ -43,6 +45,7 @@ def _ops(*shapes: str) -> list[Operation]:
 @dataclass(frozen=True)
 class _Sizes:
     first: int
+    visits: int
     products: list[Operation]
     heads: int
     tokens: tuple[int, ...]
@@ -53,6 +56,7 @@ class _Sizes:
 
 _FULL = _Sizes(
     first=1024,
+    visits=5,
     products=_ops(
         *("1x5120x3072T", "1x3000x7000", "1x50257x768T", "5x2816x1792", "24x3584x2560T", "6000x8x3000"),
         *(
@@ -75,6 +79,7 @@ _FULL = _Sizes(
 )
 _TINY = _Sizes(
     first=8,
+    visits=1,
     products=_ops("1x48x64T", "9x21x30"),
     heads=2,
     tokens=(8,),
@@ -110,14 +115,19 @@ class _LibraryTrial(Trial):
 async def measure(record: Path, folder: Path, budget_s: float, tiny: bool) -> None:
     sizes, folders = _TINY if tiny else _FULL, _FOLDERS["tfjs-webgpu"]
     make_bundle(folder / "library", {})
+    # Or the driver would remember shaders from one browser to the next.
+    os.environ |= {"__GL_SHADER_DISK_CACHE": "0", "MESA_SHADER_CACHE_DISABLE": "true"}
     # A visitor's flags give a software renderer no WebGPU.
     async with one_browser(software=tiny, visitor=not tiny) as browser:
         trial = _LibraryTrial(browser, folder, record)
         version = browser.browser and browser.browser.version
         trial.figures |= {"browser": version, "flags": browser.flags, "gzipped": trial.gzipped("library")}
-        # First, while no cache of the browser's holds these shaders.
-        await trial.in_one_page("firstMatmul", {"first": {"size": sizes.first}})
-        if "first" not in trial.figures or (trial.figures["first"]["gpu"]["software"] and not tiny):
+        for visit in range(sizes.visits):
+            # In a new browser, whose own cache is empty.
+            async with Driver.fresh_page(browser, browser.flags) as page:
+                await trial.open(page)
+                await trial.call(page, f"first {visit}", "firstMatmul", url=_LIBRARY, size=sizes.first)
+        if not (first := trial.figures.get("first 0")) or (first["gpu"]["software"] and not tiny):
             raise SystemExit(
                 "\n".join(["The browser has no WebGPU on hardware.", *failures_of(trial.figures)])
             )
@@ -170,8 +180,11 @@ def _in_tfjs(rows: Mapping[str, Any]) -> str:
 
 def tables(figures: Mapping[str, Any]) -> str:
     cases = {"`index.js`, gzipped": f"{figures['gzipped'] / 1000:.0f} kB"}
-    if first := figures.get("first"):
-        cases[f"The first `matmul` of a page, at {first['size']} cubed"] = f"{first['ms']:,.0f} ms"
+    if firsts := list(named(figures, "first ").values()):
+        times = [first["ms"] for first in firsts]
+        cases[f"The first `matmul` in a new browser, at {firsts[0]['size']} cubed"] = (
+            f"{median(times):,.0f} ms ({min(times):,.0f} to {max(times):,.0f})"
+        )
     if products := named(figures, "product "):
         longest = max(row["free"]["createMs"] for row in products.values())
         cases["`createMatmul` with no sizes, at its longest"] = f"{longest:,.0f} ms"

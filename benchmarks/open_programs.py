@@ -23,10 +23,8 @@ def open_program(form: Form, op: Operation) -> WebGpuProgram | None:
     )
     alignments = alignments_of(op)
     fitting = next(each for each in alignments if op.n % each.n == 0 and op.k % each.k == 0)
-    layout = op.but(m=1, n=1, k=op.depth_multiple, batch=1)
-    blueprint, passes = _rendered(
-        shipped, layout, shipped.aligned(fitting, alignments), bias=False, zero_points=False
-    )
+    layout = op.but(m=1, n=1, k=1, batch=1)
+    blueprint, passes = _rendered(shipped, layout, shipped.aligned(fitting, alignments), bias=False)
     called = cast(Operation, SimpleNamespace(m=op.m, n=op.n, k=op.k, batch=op.batch, split=form.split))
 
     def value(count: int | Size) -> int:

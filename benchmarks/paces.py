@@ -2,8 +2,8 @@
 
 The timings are added to the record, and fitted with the reference runs' trials. With --seconds 0 it only
 fits, and with --quantised it times only such layers, first those of `rows`. With --library it times the
-library's shaders, which have a record and paces of their own. It ends by saying how well such a fit picks on
-products that were left out of it.
+library's dense shaders, which have a record and paces of their own. It ends by saying how well such a fit
+picks on products that were left out of it.
 """
 
 import asyncio
@@ -51,6 +51,7 @@ class _Shaders(NamedTuple):
     paces: Path
     forms_of: Callable[[Operation], list[Form]]
     program: Callable[[Form, Operation], Program | None]
+    serves: Callable[[Operation], bool]
     forms_a_product: int
     doubt: float
     """How far from what is foreseen a form may prove, as a logarithm."""
@@ -60,8 +61,8 @@ def _baked_program(form: Form, op: Operation) -> Program:
     return form.kernel.render(form.params, op)
 
 
-_BAKED = _Shaders(PACES, forms_of, _baked_program, 14, 0.12)
-_OPEN = _Shaders(OPEN_PACES, open_forms, open_program, 24, 0.2)
+_BAKED = _Shaders(PACES, forms_of, _baked_program, lambda op: True, 14, 0.12)
+_OPEN = _Shaders(OPEN_PACES, open_forms, open_program, lambda op: not op.quantised, 24, 0.2)
 
 
 def random_product(seed: int) -> Operation:
@@ -106,13 +107,11 @@ async def collect(record: Path, seconds: float, quantised: bool, shaders: _Shade
     """Compiling takes most of the time, so several browsers do it, and take turns on the GPU."""
     start = int(time.time())
     first = iter([op for op in rows.products() if op.quantised and quantised])
-    firsts = map(random_product, seeds := range(start, start + len(_VARIANTS)))
-    # The library runs `i8` as `f32`.
-    wanted = [
-        seed
-        for seed, op in zip(seeds, firsts, strict=True)
-        if (op.quantised or not quantised) and (op.precision == "f32" or shaders is _BAKED)
-    ]
+
+    def wanted(op: Operation) -> bool:
+        return op.quantised if quantised else shaders.serves(op)
+
+    seeds = [seed for seed in range(start, start + len(_VARIANTS)) if wanted(random_product(seed))]
 
     async def work(page: Page, seed: int) -> None:
         with ProcessPoolExecutor(1, get_context("spawn")) as pool:
@@ -125,8 +124,8 @@ async def collect(record: Path, seconds: float, quantised: bool, shaders: _Shade
                     with gzip.open(record, "at") as file:
                         print(json.dumps([op.model_dump(exclude_defaults=True), timed]), file=file)
 
-    async with stopwatch(len(wanted)) as watch:
-        await asyncio.gather(*map(work, watch.pages, wanted))
+    async with stopwatch(len(seeds)) as watch:
+        await asyncio.gather(*map(work, watch.pages, seeds))
 
 
 def recorded(record: Path, shaders: _Shaders) -> Iterator[Timed]:
@@ -148,9 +147,8 @@ def in_the_reference_runs() -> Iterator[Timed]:
 
 
 def write_paces(products: Sequence[Timed], shaders: _Shaders) -> None:
-    offered = {
-        (case_of(op), form.name) for op in map(random_product, range(2000)) for form in shaders.forms_of(op)
-    }
+    ops = filter(shaders.serves, map(random_product, range(2000)))
+    offered = {(case_of(op), form.name) for op in ops for form in shaders.forms_of(op)}
     cases = (
         f'"{case}": {{\n' + ",\n".join(f' "{name}": {each}' for name, each in named.items()) + "\n}"
         for case, named in fitted(products, sorted(offered)).items()

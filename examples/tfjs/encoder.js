@@ -6,6 +6,8 @@ const HEAD = 64;
 export function encoder(tf, { layers, batch, tokens, width }) {
   let seed = 1;
   const random = (shape, most) => tf.randomUniform(shape, -most, most, "float32", seed++);
+  // A plain number would be uploaded anew by every call that takes it.
+  const [epsilon, scale] = [tf.scalar(1e-5), tf.scalar(HEAD ** -0.5)];
 
   function dense(inputs, outputs, activation) {
     const [b, bias] = [random([inputs, outputs], Math.sqrt(3 / inputs)), random([outputs], 0.1)];
@@ -14,7 +16,7 @@ export function encoder(tf, { layers, batch, tokens, width }) {
 
   function normalised(x) {
     const centred = tf.sub(x, tf.mean(x, -1, true));
-    return tf.mul(centred, tf.rsqrt(tf.add(tf.mean(tf.square(centred), -1, true), 1e-5)));
+    return tf.mul(centred, tf.rsqrt(tf.add(tf.mean(tf.square(centred), -1, true), epsilon)));
   }
 
   function block() {
@@ -22,7 +24,7 @@ export function encoder(tf, { layers, batch, tokens, width }) {
     const [up, down] = [dense(width, 4 * width, "relu"), dense(4 * width, width)];
     const heads = (x) => tf.transpose(tf.reshape(x, [batch, tokens, width / HEAD, HEAD]), [0, 2, 1, 3]);
     return (x) => {
-      const scores = tf.matMul(heads(tf.mul(query(x), HEAD ** -0.5)), heads(key(x)), false, true);
+      const scores = tf.matMul(heads(tf.mul(query(x), scale)), heads(key(x)), false, true);
       const attended = tf.transpose(tf.matMul(tf.softmax(scores), heads(value(x))), [0, 2, 1, 3]);
       const y = normalised(tf.add(x, mix(tf.reshape(attended, x.shape))));
       return normalised(tf.add(y, down(up(y))));

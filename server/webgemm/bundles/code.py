@@ -3,7 +3,7 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict
 from itertools import product
 from typing import Any
@@ -34,6 +34,16 @@ def literal(value: object) -> str:
     if isinstance(value, list | tuple):
         return "[" + ",".join(map(literal, value)) + "]"
     return json.dumps(value)
+
+
+def in_runs(lists: Iterable[Sequence[int]], length: int) -> Code:
+    """The lists, with each distinct run of so many numbers written once."""
+    runs: dict[tuple[int, ...], int] = {}
+    places = [
+        [runs.setdefault(tuple(each[at : at + length]), len(runs)) for at in range(0, len(each), length)]
+        for each in lists
+    ]
+    return Code(f"(runs=>{literal(places)}.map(list=>list.flatMap(run=>runs[run])))({literal(list(runs))})")
 
 
 def function(body: str) -> Code:

@@ -8,7 +8,7 @@ from webgemm.advice.best import why
 from webgemm.advice.caller import UNKNOWN_GPU, Caller
 from webgemm.advice.ranking import Ranked, defaults, is_fitted, vouched
 from webgemm.advice.table import Group, Table, default_groups
-from webgemm.bundles.code import Entry, Shaders
+from webgemm.bundles.code import Entry, Shaders, in_runs
 from webgemm.bundles.forms import STORED_PRECISIONS, Alignment, Form, Forms, tensors_of
 from webgemm.bundles.grid import COMPACT, WIDE, Reach, alignments_of, ranked_as, roughly
 from webgemm.bundles.kits import Option, Options, kit_for, option_of
@@ -101,9 +101,11 @@ class _General:
             if key not in answers:
                 cells = [self._options(place, op) for op in asked]
                 kit = kit_for(cells[:: reach.choosing], gains[kind], set(used.values()))
-                picks = [options.picks(kit) for options in cells]
-                used |= {option.form: option.tiling for each in picks for option in each}
-                answers[key] = list(map(self._list, picks, ops))
+                picks = {options: options.picks(kit) for options in dict.fromkeys(cells)}
+                used |= {option.form: option.tiling for each in picks.values() for option in each}
+                answers[key] = [
+                    self._list(picks[options], op) for options, op in zip(cells, ops, strict=True)
+                ]
             self._lists[place] |= zip(ops, answers[key], strict=True)
         return first, list(used)
 
@@ -152,7 +154,7 @@ class _General:
             self.table.add(group, lists)
         table = self.table.whole([group.gpu for group in self._groups if group.scope])
         return table | {
-            "cells": [list(cells.values()) for cells in table["cells"]],
+            "cells": in_runs((list(cells.values()) for cells in table["cells"]), len(self._reach.depths)),
             "grid": {name: getattr(self._reach, name) for name in ("rows", "columns", "depths")},
             "formats": held,
             "holes": self.forms.holes,

@@ -11,7 +11,7 @@ from webgemm.model import Operation, Variant
 from webgemm.model.shape import SKINNY
 from webgemm.model.tensors import round_up
 
-_SHAPES_A_CELL = 10
+_SHAPES_A_CELL = 8
 _STRIDES = (0.8192, 0.6710, 0.5497)
 """Their multiples, less whole numbers, fill a cube evenly."""
 
@@ -70,8 +70,8 @@ def _rounded(size: float, coarsely: int) -> int:
 WIDE = Reach(
     rows=(1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024, 2048, 4096, 8192, 32768),
     columns=(1, 4, 16, 32, 64, 128, 256, 512, 1024, 2048, 4096, 8192, 32768),
-    depths=(8, 64, 256, 1024, 4096, 16384),
-    least_gains=(0.0003, 0.0008, 0.003),
+    depths=(8, 64, 256, 512, 1024, 2048, 4096, 16384),
+    least_gains=(0.0004, 0.001, 0.003),
     least_guessed_gains=(0.012, 0.03, 0.03),
     choosing=5,
 )

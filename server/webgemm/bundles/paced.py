@@ -1,39 +1,48 @@
 """Ranks the library's own shaders by their paces, over all the sizes that one cell of its grid stands for."""
 
 from collections.abc import Iterator, Sequence
+from functools import cache
 
 import numpy as np
 
 from webgemm.advice.ranking import DEFAULT_SHARE, Ranked
 from webgemm.bundles.forms import KERNELS, rendered_at
-from webgemm.kernels.starts import Form, forms_of, paces_of
-from webgemm.kernels.timing import OPEN_PACES, microseconds, terms
+from webgemm.kernels.starts import Form, paces_of, unsplit, unsplit_forms, with_splits
+from webgemm.kernels.timing import OPEN_PACES, PACES, microseconds, terms
 from webgemm.model import Operation
 from webgemm.store.settings import setting_key
 
-_A_DISPATCH_US = 2
-"""A second pass costs the browser time too, which the GPU's clock does not show."""
-_POWERS_OF_TWO = 3
-"""The grid's own shapes are so common that each counts as this many of the others."""
+_MANY = 256
+"""Larger sizes are offered the same tilings."""
+_A_PASS_US = 6
+"""What the browser spends on each dispatch, while the GPU works on others."""
+
+
+@cache
+def _wholes(few: Operation) -> list[Form]:
+    """A shader for any size cuts the work alike, however few the rows."""
+    rendered = rendered_at(few, few.m > few.n)
+    return [unsplit(f.kernel, f.tiling, rendered) for f in unsplit_forms(few) if f.kernel.name in KERNELS]
 
 
 def open_forms(op: Operation) -> list[Form]:
-    """A shader for any size cuts the work alike, however few the rows."""
-    return [form for form in forms_of(op, cut_as=rendered_at(op, op.m > op.n)) if form.kernel.name in KERNELS]
+    m, n = (min(size, _MANY + (size > other)) for size, other in ((op.m, op.n), (op.n, op.m)))
+    return with_splits(_wholes(op.but(m=m, n=n, k=op.depth_multiple, batch=1)), op)
 
 
 def paced(op: Operation, around: Sequence[Operation]) -> Iterator[Ranked]:
-    """Best first on average, so that none leads by the luck of how its tiles fill one shape."""
+    """Best first over those shapes, so that none leads by the luck of how its tiles fill one of them."""
     forms = open_forms(op)
-    paces, cuts = paces_of(forms, op, OPEN_PACES), [(form.cut, form.split) for form in forms]
-    summing = [_A_DISPATCH_US * (form.split > 1) for form in forms]
-    times = [microseconds(terms(cuts, each) * paces) + summing for each in around]
-    weights = [_POWERS_OF_TWO, *[1] * (len(around) - 1)]
+    # Quantised weights come with their N and K, and then run as if those were baked in.
+    paces = paces_of(forms, op, PACES if op.quantised else OPEN_PACES)
+    cuts = np.array([(*form.cut, form.split) for form in forms])
+    more_passes = np.array([(form.split > 1) + int(form.tiling.get("repack", 0)) for form in forms])
+    times = np.hypot([microseconds(terms(cuts, each) * paces) for each in around], _A_PASS_US * more_passes)
     # Rounded, so that a tie falls the same way on every machine.
-    logs = np.average(np.log(times), axis=0, weights=weights).round(9)
+    usual = np.exp(np.log(times).mean(axis=0)).round(6)
     seen = set()
-    for place in np.argsort(logs, kind="stable"):
+    for place in np.argsort(usual, kind="stable"):
         if (form := forms[place]).name not in seen:
             seen.add(form.name)
-            share = DEFAULT_SHARE * float(np.exp(logs.min() - logs[place]))
+            share = DEFAULT_SHARE * float(usual.min() / usual[place])
             yield Ranked(str(setting_key(form.kernel, form.params)), share)

@@ -53,21 +53,23 @@ def _splits_of(whole: Form, op: Operation) -> list[int]:
     return [split for split in map(int, whole.kernel.space.get("split_k", (1,))) if split <= most]
 
 
-def _unsplit(kernel: Kernel, tiling: Params, op: Operation) -> Form:
+def unsplit(kernel: Kernel, tiling: Params, op: Operation) -> Form:
     assert kernel.cut
     cut = kernel.cut(Setting(**kernel.defaults | tiling), op)
     return Form(kernel, tiling, name_of(kernel.name, tiling), cut, 1)
 
 
-def unsplit_forms(op: Operation, *, small: bool = False, cut_as: Operation | None = None) -> list[Form]:
+def unsplit_forms(op: Operation, *, small: bool = False) -> list[Form]:
     able = (kernel for kernel in kernels().values() if kernel.cut and not kernel.refusal(op))
-    offered = ((k, tiling) for k in able for tiling in (k.small_tilings if small else k.tilings)(op))
-    return [_unsplit(kernel, tiling, cut_as or op) for kernel, tiling in offered]
+    return [unsplit(k, tiling, op) for k in able for tiling in (k.small_tilings if small else k.tilings)(op)]
 
 
-def forms_of(op: Operation, cut_as: Operation | None = None) -> list[Form]:
-    wholes = unsplit_forms(op, cut_as=cut_as)
-    return [whole._replace(split=split) for whole in wholes for split in _splits_of(whole, op)]
+def with_splits(wholes: Iterable[Form], op: Operation) -> list[Form]:
+    return [Form(*whole[:-1], split) for whole in wholes for split in _splits_of(whole, op)]
+
+
+def forms_of(op: Operation) -> list[Form]:
+    return with_splits(unsplit_forms(op), op)
 
 
 def paces_of(forms: Iterable[Form], op: Operation, file: Path = PACES) -> Floats:
@@ -86,7 +88,7 @@ def foreseen(
     """With their microseconds, fastest first."""
     if not forms:
         return []
-    times = microseconds(terms([(f.cut, f.split) for f in forms], op, cores) * paces_of(forms, op, file))
+    times = microseconds(terms([(*f.cut, f.split) for f in forms], op, cores) * paces_of(forms, op, file))
     return [(float(times[i]), forms[i]) for i in np.argsort(times, kind="stable")]
 
 

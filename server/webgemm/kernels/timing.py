@@ -7,13 +7,13 @@ for ranking settings, and is never shown as a figure.
 """
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from webgemm.model import Operation, Params
 from webgemm.model.shape import SKINNY
@@ -89,9 +89,9 @@ def case_of(op: Operation) -> str:
     return "ragged" if op.n % 4 or op.k % 4 else "turned" if op.trans_b else "dense"
 
 
-def terms(forms: Sequence[tuple[Cut, int]], op: Operation, cores: int = FITTED_CORES) -> Floats:
-    """A row for each cut, at its split of K."""
-    rows, columns, depth, split = np.array([(*cut, split) for cut, split in forms], np.int64).T
+def terms(cuts: ArrayLike, op: Operation, cores: int = FITTED_CORES) -> Floats:
+    """A row for each of theirs, which is a `Cut` and then its split of K."""
+    rows, columns, depth, split = np.asarray(cuts, np.int64).T
     turns = -(-op.k // (depth * split))
     parts = -(-op.k // (depth * turns))
     mean = op.batch * (-op.m // rows) * (-op.n // columns) * parts / cores
