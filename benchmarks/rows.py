@@ -111,7 +111,7 @@ def formats_table(run: Run) -> str:
         return op.weight_bytes / _us(winner) if (winner := run.winner(op, "webgpu")) else math.nan
 
     lines = []
-    for op in _IN_EACH_FORMAT:
+    for op in (op for op in _IN_EACH_FORMAT if run.winner(op, "webgpu")):
         (us, share), block = _cells(run, op), op.tensors()["b"].format
         size = f"{block.values} in {block.bytes}" if op.storage == "gguf" else ""
         line = {"`weights`": f"`{op.weights}`", "Block: values in bytes": size, "µs": us}
