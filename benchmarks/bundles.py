@@ -34,6 +34,10 @@ def product_of(op: Operation) -> dict[str, Any]:
     return {"layer": {to_camel(name): value for name, value in op}, "problem": Problem.of(op).model_dump()}
 
 
+def layers_of(model: Inventory) -> list[dict[str, Any]]:
+    return [{**product_of(layer.operation(1)), "count": layer.count} for layer in model.layers]
+
+
 class Trial:
     """The page finds the files of `folder` under /trial/."""
 
@@ -74,15 +78,12 @@ class Trial:
     def gzipped(self, name: str) -> int:
         return len(gzip.compress((self.folder / name / "index.js").read_bytes()))
 
-    async def decoding(self, model: Inventory, **others: str) -> None:
-        """With a bundle of the model's layers, then with each of the `others`, by its URL."""
-        own = self.bundle("model", [layer.operation(1) for layer in model.layers])
+    async def decoding(self, model: Inventory) -> None:
+        url, layers = self.bundle("model", [layer.operation(1) for layer in model.layers]), layers_of(model)
         self.figures["model"] = {"name": model.name, "gzipped": self.gzipped("model")}
-        layers = [{**product_of(layer.operation(1)), "count": layer.count} for layer in model.layers]
         async with self.browser.fresh_page() as page:
             await self.open(page)
-            for figure, url in {"ourStep": own, **others}.items():
-                await self.call(page, figure, "ourStep", url=url, layers=layers)
+            await self.call(page, "ourStep", "ourStep", url=url, layers=layers)
             await self.call(page, "peerStep", "peerStep", url=f"/peers/{ONNXRUNTIME.folder}", layers=layers)
 
     async def against_tune(self, page: Page, op: Operation, tune: Run, bundles: Mapping[str, Any]) -> None:

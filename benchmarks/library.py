@@ -17,7 +17,16 @@ from typing import Any
 
 from playwright.async_api import Page
 
-from benchmarks.bundles import TINY_MODEL, Trial, against_tunes, failures_of, median_ms, named, product_of
+from benchmarks.bundles import (
+    TINY_MODEL,
+    Trial,
+    against_tunes,
+    failures_of,
+    layers_of,
+    median_ms,
+    named,
+    product_of,
+)
 from benchmarks.shared import OneBrowser, Record, Show, markdown, one_browser, with_shares
 from webgemm.bundles.request import make_bundle
 from webgemm.headless.driver import Driver
@@ -33,13 +42,24 @@ _PEERS = [PEERS_BY_NAME[name] for name in ("tfjs-webgpu", "onnxruntime", "jax-js
 _FOLDERS = {peer.name: [f"/peers/{package.folder}" for package in peer.packages] for peer in _PEERS}
 _LIBRARY, _WITH_Q4 = "/trial/library/index.js", "/trial/q4/index.js"
 _ROLES = {"given": "N and K given", "free": "Sizes with the call"}
-_STEPS = {"libraryStep": "in the library", "ourStep": "in a bundle of its layers"}
+_STEPS = {
+    "libraryStep": "in the library",
+    "joinedStep": "joined where they share A",
+    "ourStep": "in a bundle of its layers",
+}
 _HEAD = 64
 
 
 def _ops(*shapes: str) -> list[Operation]:
     """A T at the end transposes B."""
     return [Operation.of(Shape.parse(each.rstrip("T")), trans_b=each.endswith("T")) for each in shapes]
+
+
+def _joined(model: Inventory) -> Inventory:
+    square, keys, gates, down, output = model.layers
+    widths = ((square, square.n + 2 * keys.n), (square, square.n), (gates, 2 * gates.n))
+    joined = (layer.model_copy(update={"n": n, "count": down.count}) for layer, n in widths)
+    return Inventory(name=model.name, layers=(*joined, down, output))
 
 
 @dataclass(frozen=True)
@@ -52,6 +72,8 @@ class _Sizes:
     in_tfjs: list[Operation]
     encoders: list[dict[str, int]]
     model: Inventory
+    joined: Inventory
+    """The same, with the products that share A as one."""
 
 
 _FULL = _Sizes(
@@ -76,6 +98,7 @@ _FULL = _Sizes(
     ),
     encoders=[{"layers": 6, "batch": 8, "tokens": 256, "width": width} for width in (512, 768)],
     model=LLAMA_3_8B,
+    joined=_joined(LLAMA_3_8B),
 )
 _TINY = _Sizes(
     first=8,
@@ -86,6 +109,7 @@ _TINY = _Sizes(
     in_tfjs=_ops("16"),
     encoders=[{"layers": 1, "batch": 2, "tokens": 4, "width": _HEAD}],
     model=TINY_MODEL,
+    joined=TINY_MODEL,
 )
 
 
@@ -109,7 +133,7 @@ class _LibraryTrial(Trial):
         async with self.browser.fresh_page() as page:
             await self.open(page)
             for figure, request in requests.items():
-                await self.call(page, figure, function, url=_LIBRARY, **request)
+                await self.call(page, figure, function, **{"url": _LIBRARY, **request})
 
 
 async def measure(record: Path, folder: Path, budget_s: float, tiny: bool) -> None:
@@ -146,7 +170,12 @@ async def measure(record: Path, folder: Path, budget_s: float, tiny: bool) -> No
             "attention", {f"attention {op}": {"peers": _FOLDERS, **product_of(op)} for op in attention}
         )
         make_bundle(folder / "q4", {"weights": "q4"})
-        await trial.decoding(sizes.model, libraryStep=_WITH_Q4)
+        await trial.decoding(sizes.model)
+        steps = {"libraryStep": sizes.model, "joinedStep": sizes.joined}
+        await trial.in_one_page(
+            "ourStep",
+            {figure: {"url": _WITH_Q4, "layers": layers_of(model)} for figure, model in steps.items()},
+        )
         async with browser.fresh_page() as page:
             await trial.open(page)
             for op in sizes.products:

@@ -47,12 +47,13 @@ _VARIANTS: list[dict[str, Any]] = [
 ]
 
 
-class _Shaders(NamedTuple):
+class Shaders(NamedTuple):
     paces: Path
     forms_of: Callable[[Operation], list[Form]]
     program: Callable[[Form, Operation], Program | None]
     serves: Callable[[Operation], bool]
     forms_a_product: int
+    sample_ms: float
     doubt: float
     """How far from what is foreseen a form may prove, as a logarithm."""
 
@@ -61,8 +62,8 @@ def _baked_program(form: Form, op: Operation) -> Program:
     return form.kernel.render(form.params, op)
 
 
-_BAKED = _Shaders(PACES, forms_of, _baked_program, lambda op: True, 14, 0.12)
-_OPEN = _Shaders(OPEN_PACES, open_forms, open_program, lambda op: not op.quantised, 24, 0.2)
+BAKED = Shaders(PACES, forms_of, _baked_program, lambda op: True, 14, 0.6, 0.12)
+OPEN = Shaders(OPEN_PACES, open_forms, open_program, lambda op: not op.quantised, 24, 0.3, 0.2)
 
 
 def random_product(seed: int) -> Operation:
@@ -91,7 +92,7 @@ def random_product(seed: int) -> Operation:
             return op
 
 
-def drawn(op: Operation, shaders: _Shaders) -> tuple[list[tuple[str, int]], str]:
+def drawn(op: Operation, shaders: Shaders) -> tuple[list[tuple[str, int]], str]:
     """Forms that the present paces expect to be near the best, with their programs."""
     ranked = foreseen(shaders.forms_of(op), op, FITTED_CORES, shaders.paces)
     ranked.sort(key=lambda timed: math.log(timed[0]) + random.gauss(0, shaders.doubt))
@@ -103,7 +104,7 @@ def drawn(op: Operation, shaders: _Shaders) -> tuple[list[tuple[str, int]], str]
     return [(form.name, form.split) for form, _ in taken], json.dumps(programs)
 
 
-async def collect(record: Path, seconds: float, quantised: bool, shaders: _Shaders) -> None:
+async def collect(record: Path, seconds: float, quantised: bool, shaders: Shaders) -> None:
     """Compiling takes most of the time, so several browsers do it, and take turns on the GPU."""
     start = int(time.time())
     first = iter([op for op in rows.products() if op.quantised and quantised])
@@ -119,7 +120,9 @@ async def collect(record: Path, seconds: float, quantised: bool, shaders: _Shade
                 if time.time() > start + seconds:
                     return
                 forms, programs = await asyncio.get_running_loop().run_in_executor(pool, drawn, op, shaders)
-                if (times := await watch.time(page, op, programs)) and min(times) > 0:
+                if (times := await watch.time(page, op, programs, sample_ms=shaders.sample_ms)) and min(
+                    times
+                ) > 0:
                     timed = [[*form, round(us, 2)] for form, us in zip(forms, times, strict=True)]
                     with gzip.open(record, "at") as file:
                         print(json.dumps([op.model_dump(exclude_defaults=True), timed]), file=file)
@@ -128,7 +131,7 @@ async def collect(record: Path, seconds: float, quantised: bool, shaders: _Shade
         await asyncio.gather(*map(work, watch.pages, seeds))
 
 
-def recorded(record: Path, shaders: _Shaders) -> Iterator[Timed]:
+def recorded(record: Path, shaders: Shaders) -> Iterator[Timed]:
     for fields, listed in map(json.loads, gzip.decompress(record.read_bytes()).splitlines()):
         op, times = Operation(**fields), {(name, split): us for name, split, us in listed}
         if timed := [
@@ -146,7 +149,7 @@ def in_the_reference_runs() -> Iterator[Timed]:
                 yield op, timed
 
 
-def write_paces(products: Sequence[Timed], shaders: _Shaders) -> None:
+def write_paces(products: Sequence[Timed], shaders: Shaders) -> None:
     ops = filter(shaders.serves, map(random_product, range(2000)))
     offered = {(case_of(op), form.name) for op in ops for form in shaders.forms_of(op)}
     cases = (
@@ -157,7 +160,7 @@ def write_paces(products: Sequence[Timed], shaders: _Shaders) -> None:
 
 
 def main(record: Record, seconds: float = 200, quantised: bool = False, library: bool = False) -> None:
-    shaders = _OPEN if library else _BAKED
+    shaders = OPEN if library else BAKED
     if seconds:
         asyncio.run(collect(record, seconds, quantised, shaders))
     products = [*recorded(record, shaders), *(() if library else in_the_reference_runs())]

@@ -59,11 +59,8 @@ export class FreeMatmul {
     const programs = this.#programs[place];
     const refusal = programs.refusal(sizes.m, sizes);
     if (refusal) throw new RangeError(refusal);
-    const picks = picksAt(
-      programs.contents,
-      facts,
-      shapeAt(contents.general, this.#alignments[place], sizes),
-    );
+    const shape = shapeAt(contents.general, this.#alignments[place], sizes);
+    const picks = sizes.spare ? [] : picksAt(programs.contents, facts, shape);
     const order = [...picks.map(([program]) => program), programs.layer.spare].filter(
       (program) => !programs.obstacle(program) && programs.fits(program, sizes.m, sizes),
     );

@@ -6,6 +6,9 @@ import { FreeMatmul } from "./free.js";
 import { checkFields } from "./general.js";
 import { Scratch } from "./scratch.js";
 
+/** Each product of a model meets several buffers of a pool. */
+const MOST_CALLS = 2048;
+
 /** @param {number[]} shape */
 export const sizeOf = (shape) => shape.reduce((all, size) => all * size, 1);
 
@@ -51,7 +54,7 @@ export class Products {
   /** By fields. @type {Map<string, FreeMatmul>} */
   #frees = new Map();
   /** Callers pool their buffers, so the same call comes again. @type {Cache<string, BoundPass[]>} */
-  #calls = new Cache();
+  #calls = new Cache(MOST_CALLS);
   /** @type {WeakMap<object, number>} */
   #ids = new WeakMap();
   #known = 0;

@@ -1,6 +1,7 @@
 /** Multiplies arrays on one device, in as many slices as its limits ask for. */
 /** @import { Host } from "./types.js" */
 /** @import { productOf } from "./products.js" */
+import { groupsOf } from "../crowd/lookup.js";
 import { scoped, submit } from "../engine/webgpu/commands.js";
 import { encodePasses } from "../runtime/webgpu.js";
 import { Products } from "./products.js";
@@ -9,6 +10,8 @@ import { largestBinding, Scratch } from "./scratch.js";
 
 /** A dispatch that runs for seconds loses the device. These bound a slice's multiply-adds, and one thread's. */
 const [MOST_WORK, MOST_DEPTH] = [2 ** 36, 2 ** 17];
+/** The spare kernel works on whole tiles, and one thread walks all of K. */
+const [SPARE_TILE, LIGHT_DEPTH] = [32, 4096];
 
 /**
  * @typedef {Exclude<ReturnType<typeof productOf>, string>} Product
@@ -37,6 +40,15 @@ function stepsOf(product, values, longest) {
     // Aligned sizes have faster kernels.
     step[name] = step[name] > 64 ? 32 * Math.ceil(step[name] / 64) : Math.ceil(step[name] / 2);
   }
+}
+
+/**
+ * Whether moving the arrays takes so much longer than any kernel that a faster one would not repay its compile.
+ * @param {Product} product @param {number} lightWork multiply-adds for each value moved
+ */
+function isLight({ m, n, k, batch, a, b }, lightWork) {
+  const work = batch * Math.max(m, SPARE_TILE) * Math.max(n, SPARE_TILE) * k;
+  return k <= LIGHT_DEPTH && work <= lightWork * (a.count * m * k + b.count * k * n + batch * m * n);
 }
 
 /** @param {number} size @param {number} step @returns {[number, number][]} */
@@ -88,7 +100,9 @@ export class Slicer {
   #callFor({ product, fields: { transA, transB, alpha, bias, activation } }, { batch, m, n, k }) {
     const finish = k[0] + k[1] === product.k ? { bias, activation } : { bias: false, activation: "none" };
     const free = this.products.with({ transA, transB, beta: Number(k[0] > 0), ...finish });
-    return { free, sizes: { m: m[1], n: n[1], k: k[1], batch: batch[1], alpha } };
+    const { contents, facts } = this.products.host;
+    const spare = isLight(product, groupsOf(contents.general, facts)[0].lightWork);
+    return { free, sizes: { m: m[1], n: n[1], k: k[1], batch: batch[1], alpha, spare } };
   }
 
   /** Gives C's buffer. @param {Job} job @param {Slice} slice */

@@ -4,8 +4,8 @@
  *
  * @typedef {(m: number, n: number, k: number, batch: number, split: number) => number} Formula
  * @typedef {number | Formula} Count
- * @typedef {{ m: number, n: number, k: number, batch: number, alpha?: number, turns?: number[] }} Sizes
- *   `turns` has `every` and `count` of products.js, for A and then for B
+ * @typedef {{ m: number, n: number, k: number, batch: number, alpha?: number, turns?: number[], spare?: boolean }} Sizes
+ *   `turns` has `every` and `count` of products.js, for A and then for B; `spare` asks for the simplest kernel
  *
  * @typedef {object} Program One of the table's settings.
  * @property {string} kernel

@@ -7,12 +7,17 @@ const CAPACITY = 96;
  * @extends {Map<Key, Value>}
  */
 export class Cache extends Map {
+  constructor(capacity = CAPACITY) {
+    super();
+    this.capacity = capacity;
+  }
+
   /** @param {Key} key @param {() => Value} make */
   obtain(key, make) {
     const value = this.get(key) ?? make();
     this.delete(key);
     this.set(key, value);
-    if (this.size > CAPACITY) this.delete(/** @type {Key} */ (this.keys().next().value));
+    if (this.size > this.capacity) this.delete(/** @type {Key} */ (this.keys().next().value));
     return value;
   }
 }

@@ -23,6 +23,7 @@ def test_the_list_has_benchmarks_and_not_their_parts():
     [
         ("advice", "**Worst**"),
         ("bundles", "**Worst**"),
+        ("library", "**Worst**"),
         ("h200-gate", "False alarms"),
         ("h200-profile", "fma-peak"),
     ],

@@ -5,7 +5,7 @@ const operand = (x) => (x?.data ? { ...x, data: x.typed ? Float32Array.from(x.da
 
 export async function runAll(gpu, { url, jobs, options }) {
   const app = await open(gpu, url, options);
-  const own = options.limits ? { device: app.device } : {};
+  const own = options.limits || options.info ? { device: app.device } : {};
   const replies = jobs.map(async (job) => {
     const [a, b] = [operand(job.a), operand(job.b)];
     const product = app.matmul(a, b, { ...own, ...job.options });
@@ -18,5 +18,9 @@ export async function runAll(gpu, { url, jobs, options }) {
       return { error: `${name}: ${message}` };
     }
   });
-  return { replies: await Promise.all(replies), sizes: app.created.map(({ size }) => size ?? 0) };
+  return {
+    replies: await Promise.all(replies),
+    sizes: app.created.map(({ size }) => size ?? 0),
+    shaders: app.created.filter(({ method }) => method === "createShaderModule").length,
+  };
 }

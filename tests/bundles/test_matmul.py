@@ -78,6 +78,22 @@ def test_a_product_that_passes_a_binding_limit_goes_in_slices(library):
     assert max(done["sizes"]) <= 1024
 
 
+def test_light_products_follow_numpy_too(library):
+    assert_as_numpy(["node"], library, [case(*each) for each in SHAPES], info={"vendor": "nvidia"})
+
+
+def test_light_products_share_one_shader_and_others_get_their_own(library):
+    light = [case([m, k], [k, n], {}) for m, n, k in ((1, 64, 64), (40, 4, 256), (200, 200, 200))]
+    deep = case([1, 5000], [5000, 4], {})
+
+    def shaders(vendor, cases):
+        return assert_as_numpy(["node"], library, cases, info={"vendor": vendor})["shaders"]
+
+    assert shaders("nvidia", light) == 1
+    assert shaders("nvidia", [light[0], deep]) > 1
+    assert shaders("arm", light) > 1
+
+
 def test_errors_name_the_cause(library):
     def matrix(*shape):
         return {"data": [1] * int(np.prod(shape)), "shape": shape}

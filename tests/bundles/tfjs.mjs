@@ -95,6 +95,22 @@ function ours() {
     expect(tf.memory().numBytesInGPU).toBe(bytes + 4 * (c.size + 2 * other.size));
   });
 
+  it("binds a model of many products only on its first passes", async () => {
+    const a = whole([4, 4], 1);
+    const weights = Array.from({ length: 150 }, (_, seed) => whole([4, 4], seed));
+    const pass = () => tf.tidy(() => weights.reduce((_, b) => tf.matMul(a, b), a));
+    const binding = spyOn(tf.backend().device, "createBindGroup").and.callThrough();
+    const counts = [];
+    for (let turn = 0; turn < 8; turn++) {
+      binding.calls.reset();
+      const c = pass();
+      await c.data();
+      c.dispose();
+      counts.push(binding.calls.count());
+    }
+    expect([counts[0], counts.at(-1)]).toEqual([150, 0]);
+  });
+
   it("is timed by tf.profile", async () => {
     const a = whole([64, 64], 1);
     const { kernels } = await tf.profile(() => tf.matMul(a, a));

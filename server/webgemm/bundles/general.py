@@ -14,7 +14,7 @@ from webgemm.bundles.grid import COMPACT, WIDE, Reach, alignments_of, ranked_as,
 from webgemm.bundles.kits import Option, Options, kit_for, option_of
 from webgemm.bundles.paced import paced
 from webgemm.kernels import kernels
-from webgemm.kernels.timing import FITTED_CORES, class_of
+from webgemm.kernels.timing import CLASSES, FITTED_CORES, class_of
 from webgemm.model import Operation, Precision, Variant
 from webgemm.model.operation import ARITHMETIC, precisions_for
 from webgemm.model.shape import MAX_ELEMENTS, MAX_SIZE
@@ -33,12 +33,21 @@ SAMPLE = {"m": 7, "n": 61, "batch": 3}
 _DEFAULT_REASON = "The default for a product of about this size."
 # Two groups that rank alike at every so many shapes are taken to do so at all.
 _TELLING = 47
+_LIGHT_WORK_A_CORE = 4
 _KNOWN_DEPTH, _GUESSED_DEPTH = 16, 3
 
 
 def _is_known(group: Group) -> bool:
     """Whether its speeds were measured, or fitted to measurements."""
     return bool(group.scope) or class_of(group.gpu.vendor).cores == FITTED_CORES
+
+
+def _light_work(group: Group) -> int:
+    """Multiply-adds that even the spare does in a small part of the time that one value takes to upload."""
+    if group.gpu.software:
+        return 0
+    # An unknown GPU may be a phone's.
+    return _LIGHT_WORK_A_CORE * CLASSES.get(group.gpu.vendor, CLASSES["arm"]).cores
 
 
 class _General:
@@ -154,6 +163,10 @@ class _General:
             self.table.add(group, lists)
         table = self.table.whole([group.gpu for group in self._groups if group.scope])
         return table | {
+            "groups": [
+                entry | {"lightWork": _light_work(group)}
+                for entry, group in zip(table["groups"], self._groups, strict=True)
+            ],
             "cells": in_runs((list(cells.values()) for cells in table["cells"]), len(self._reach.depths)),
             "grid": {name: getattr(self._reach, name) for name in ("rows", "columns", "depths")},
             "formats": held,

@@ -64,7 +64,7 @@ def _span(axis: Sequence[int], size: int) -> tuple[float, float]:
 
 def _rounded(size: float, coarsely: int) -> int:
     step = 1 << max(0, int(size).bit_length() - 3) if coarsely else 1
-    return step * round(size / step)
+    return round_up(round(size), step)
 
 
 WIDE = Reach(

@@ -1,6 +1,7 @@
 /**
  * Firefox looks for finished work only every 100 ms, and on each submit. Empty submits during a wait make it
- * look sooner. This module can go when Firefox reports completion as it happens.
+ * look sooner. This module can go when Firefox reports completion as it happens. The busier wait of bundle/read.js
+ * is not for timing: it takes a core, and so slows a software renderer by a fifth.
  */
 import { submit } from "./commands.js";
 
