@@ -120,9 +120,8 @@ async def collect(record: Path, seconds: float, quantised: bool, shaders: Shader
                 if time.time() > start + seconds:
                     return
                 forms, programs = await asyncio.get_running_loop().run_in_executor(pool, drawn, op, shaders)
-                if (times := await watch.time(page, op, programs, sample_ms=shaders.sample_ms)) and min(
-                    times
-                ) > 0:
+                times = await watch.time(page, op, programs, sample_ms=shaders.sample_ms)
+                if times and min(times) > 0:
                     timed = [[*form, round(us, 2)] for form, us in zip(forms, times, strict=True)]
                     with gzip.open(record, "at") as file:
                         print(json.dumps([op.model_dump(exclude_defaults=True), timed]), file=file)
@@ -134,9 +133,8 @@ async def collect(record: Path, seconds: float, quantised: bool, shaders: Shader
 def recorded(record: Path, shaders: Shaders) -> Iterator[Timed]:
     for fields, listed in map(json.loads, gzip.decompress(record.read_bytes()).splitlines()):
         op, times = Operation(**fields), {(name, split): us for name, split, us in listed}
-        if timed := [
-            (form, us) for form in shaders.forms_of(op) if (us := times.get((form.name, form.split)))
-        ]:
+        timed = [(form, us) for form in shaders.forms_of(op) if (us := times.get((form.name, form.split)))]
+        if timed:
             yield op, timed
 
 

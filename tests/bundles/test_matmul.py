@@ -65,10 +65,14 @@ def assert_as_numpy(command, library, cases, **options):
     return done
 
 
-@pytest.mark.parametrize("runner", [lambda: ["node"], deno], ids=["node", "deno"])
-def test_it_follows_numpy_on_a_device_of_its_own(library, runner):
+@pytest.mark.parametrize(
+    ("runner", "options"),
+    [(lambda: ["node"], {}), (deno, {}), (lambda: ["node"], {"info": {"vendor": "nvidia"}})],
+    ids=["node", "deno", "light"],
+)
+def test_it_follows_numpy(library, runner, options):
     infinite = case([1, 516], [516, 8], {}, lambda a, b: a.put(515, np.inf))
-    assert_as_numpy(runner(), library, [*(case(*each) for each in SHAPES), infinite])
+    assert_as_numpy(runner(), library, [*(case(*each) for each in SHAPES), infinite], **options)
 
 
 def test_a_product_that_passes_a_binding_limit_goes_in_slices(library):
@@ -76,10 +80,6 @@ def test_a_product_that_passes_a_binding_limit_goes_in_slices(library):
     limits = {"maxStorageBufferBindingSize": 1024}
     done = assert_as_numpy(["node"], library, [case(*each) for each in shapes], limits=limits)
     assert max(done["sizes"]) <= 1024
-
-
-def test_light_products_follow_numpy_too(library):
-    assert_as_numpy(["node"], library, [case(*each) for each in SHAPES], info={"vendor": "nvidia"})
 
 
 def test_light_products_share_one_shader_and_others_get_their_own(library):

@@ -90,7 +90,7 @@ def case_of(op: Operation) -> str:
 
 
 def terms(cuts: ArrayLike, op: Operation, cores: int = FITTED_CORES) -> Floats:
-    """A row for each of theirs, which is a `Cut` and then its split of K."""
+    """Each row of `cuts` is a `Cut` and then its split of K, and gets a row of terms."""
     rows, columns, depth, split = np.asarray(cuts, np.int64).T
     turns = -(-op.k // (depth * split))
     parts = -(-op.k // (depth * turns))
