@@ -48,7 +48,8 @@ def scaled_to_fragments(params, webgpu):
 def with_half_the_tile(params, op):
     """Along K, unless weights would then no longer be decoded in runs."""
     if op.quantised and params.get("tile_k") == RUN:
-        return params | {"tile_n": params["tile_n"] // 2}
+        longer = max(("tile_n", "tile_m"), key=params.get)
+        return params | {longer: params[longer] // 2}
     if "teams" in params:
         return params | {"teams": params["teams"] // 2}
     return params | {name: params[name] // 2 for name in ("tile_k", "unroll", "units") if name in params}
