@@ -1,5 +1,6 @@
 // The page's side of bundles.py. Every time is by the wall clock, from encoding until the GPU has finished.
 import { floatInputs } from "/static/engine/inputs.js";
+import { submit } from "/static/engine/webgpu/commands.js";
 import { fullDevice } from "/static/peers/webgpu.js";
 
 /** Long against the 2 ms at which Chromium looks for finished work. */
@@ -28,12 +29,6 @@ async function watched(device, work) {
   const error = (await Promise.all(filters.map(() => device.popErrorScope()))).find(Boolean);
   if (error) throw new Error(error.message);
   return outcome;
-}
-
-function submit(device, encode) {
-  const encoder = device.createCommandEncoder();
-  encode(encoder);
-  device.queue.submit([encoder.finish()]);
 }
 
 const copy = (device, from, to) =>

@@ -1,4 +1,5 @@
 // Times many programs of one product side by side, on the same arbitrary operands, far faster than a sweep does.
+import { Cache } from "/static/engine/cache.js";
 import { bindPass, compilePass, createTexture, dispatchPasses } from "/static/runtime/webgpu.js";
 
 const POOL_BYTES = 2 ** 29;
@@ -18,7 +19,7 @@ const source = device.createBuffer({ size: words.byteLength, usage: COPY_SRC | C
 device.queue.writeBuffer(source, 0, words);
 const pools = {};
 /** The library's shaders serve many products. */
-const pipelinesBySource = new Map();
+const pipelinesBySource = new Cache(Number.POSITIVE_INFINITY);
 
 function fill(encoder, buffer, size) {
   for (let at = 0; at < size; at += source.size) {
@@ -42,10 +43,7 @@ function uniform(words) {
   return buffer;
 }
 
-function pipelineOf(pass) {
-  if (!pipelinesBySource.has(pass.source)) pipelinesBySource.set(pass.source, compilePass(device, pass));
-  return pipelinesBySource.get(pass.source);
-}
+const pipelineOf = (pass) => pipelinesBySource.obtain(pass.source, () => compilePass(device, pass));
 
 /** Copies of the weights take turns, as they do in the engine. Gives each program's passes for each. */
 export function compile(programs, { rotated, copies }) {

@@ -93,6 +93,7 @@ export class Slicer {
     const { STORAGE, COPY_SRC, COPY_DST } = GPUBufferUsage;
     this.device = host.device;
     this.products = new Products(host);
+    this.lightWork = groupsOf(host.contents.general, host.facts)[0].lightWork;
     this.buffers = new Scratch(host.device, STORAGE | COPY_SRC | COPY_DST);
   }
 
@@ -100,8 +101,7 @@ export class Slicer {
   #callFor({ product, fields: { transA, transB, alpha, bias, activation } }, { batch, m, n, k }) {
     const finish = k[0] + k[1] === product.k ? { bias, activation } : { bias: false, activation: "none" };
     const free = this.products.with({ transA, transB, beta: Number(k[0] > 0), ...finish });
-    const { contents, facts } = this.products.host;
-    const spare = isLight(product, groupsOf(contents.general, facts)[0].lightWork);
+    const spare = isLight(product, this.lightWork);
     return { free, sizes: { m: m[1], n: n[1], k: k[1], batch: batch[1], alpha, spare } };
   }
 

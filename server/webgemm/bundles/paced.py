@@ -7,7 +7,7 @@ import numpy as np
 
 from webgemm.advice.ranking import DEFAULT_SHARE, Ranked
 from webgemm.bundles.forms import KERNELS, rendered_at
-from webgemm.kernels.starts import Form, paces_of, unsplit, unsplit_forms, with_splits
+from webgemm.kernels.starts import Form, at_best_splits, paces_of, unsplit, unsplit_forms, with_splits
 from webgemm.kernels.timing import OPEN_PACES, PACES, microseconds, terms
 from webgemm.model import Operation
 from webgemm.store.settings import setting_key
@@ -40,9 +40,6 @@ def paced(op: Operation, around: Sequence[Operation]) -> Iterator[Ranked]:
     times = np.hypot([microseconds(terms(cuts, each) * paces) for each in around], _A_PASS_US * more_passes)
     # Rounded, so that a tie falls the same way on every machine.
     usual = np.exp(np.log(times).mean(axis=0)).round(6)
-    seen = set()
-    for place in np.argsort(usual, kind="stable"):
-        if (form := forms[place]).name not in seen:
-            seen.add(form.name)
-            share = DEFAULT_SHARE * float(usual.min() / usual[place])
-            yield Ranked(str(setting_key(form.kernel, form.params)), share)
+    ranked = at_best_splits(zip(usual.tolist(), forms, strict=True))
+    for time, form in ranked:
+        yield Ranked(str(setting_key(form.kernel, form.params)), DEFAULT_SHARE * (ranked[0][0] / time))

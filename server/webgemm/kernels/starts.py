@@ -92,6 +92,14 @@ def foreseen(
     return [(float(times[i]), forms[i]) for i in np.argsort(times, kind="stable")]
 
 
+def at_best_splits(timed: Iterable[tuple[float, Form]]) -> list[tuple[float, Form]]:
+    """Each tiling once, fastest first."""
+    found: dict[str, tuple[float, Form]] = {}
+    for time, form in sorted(timed, key=lambda each: each[0]):
+        found.setdefault(form.name, (time, form))
+    return list(found.values())
+
+
 def counted(op: Operation, cores: int, fitting: Mapping[str, Count]) -> list[tuple[float, Form]]:
     """The small tilings that are `fitting`, each at its best split, with its microseconds. Fastest first."""
     timed = []
@@ -111,10 +119,7 @@ def fastest(op: Operation, gpu: GpuClass) -> list[tuple[float, Form]]:
         return fastest(op.but(precision="f32"), gpu)
     if gpu.compiled_as:
         return counted(op, gpu.cores, fitting_tilings()[gpu.compiled_as][case_for_compilers(op)])
-    found: dict[str, tuple[float, Form]] = {}
-    for time, form in foreseen(forms_of(op), op, gpu.cores):
-        found.setdefault(form.name, (time, form))
-    return list(found.values())
+    return at_best_splits(foreseen(forms_of(op), op, gpu.cores))
 
 
 @lru_cache(maxsize=1024)
