@@ -34,10 +34,6 @@ def product_of(op: Operation) -> dict[str, Any]:
     return {"layer": {to_camel(name): value for name, value in op}, "problem": Problem.of(op).model_dump()}
 
 
-def layers_of(model: Inventory) -> list[dict[str, Any]]:
-    return [{**product_of(layer.operation(1)), "count": layer.count} for layer in model.layers]
-
-
 class Trial:
     """The page finds the files of `folder` under /trial/."""
 
@@ -78,13 +74,18 @@ class Trial:
     def gzipped(self, name: str) -> int:
         return len(gzip.compress((self.folder / name / "index.js").read_bytes()))
 
-    async def decoding(self, model: Inventory) -> None:
-        url, layers = self.bundle("model", [layer.operation(1) for layer in model.layers]), layers_of(model)
+    def model_bundle(self, model: Inventory) -> str:
+        url = self.bundle("model", [layer.operation(1) for layer in model.layers])
         self.figures["model"] = {"name": model.name, "gzipped": self.gzipped("model")}
+        return url
+
+    async def decoding(self, model: Inventory, url: str, ours: str, peer: str) -> None:
+        """Gives two figures. The peer's says whether its answers agree with ours."""
+        layers = [{**product_of(layer.operation(1)), "count": layer.count} for layer in model.layers]
         async with self.browser.fresh_page() as page:
             await self.open(page)
-            await self.call(page, "ourStep", "ourStep", url=url, layers=layers)
-            await self.call(page, "peerStep", "peerStep", url=f"/peers/{ONNXRUNTIME.folder}", layers=layers)
+            await self.call(page, ours, "ourStep", url=url, layers=layers)
+            await self.call(page, peer, "peerStep", url=f"/peers/{ONNXRUNTIME.folder}", layers=layers)
 
     async def against_tune(self, page: Page, op: Operation, tune: Run, bundles: Mapping[str, Any]) -> None:
         if not (won := tune.winner(op, "webgpu")):
@@ -121,7 +122,8 @@ async def measure(record: Path, folder: Path, budget_s: float, tiny: bool) -> No
         tunes = {op: await browser.tune(op, budget_s) for op in ops}
         try:
             await trial.products(plain, tunes)
-            await trial.decoding(TINY_MODEL if tiny else LLAMA_3_8B)
+            model = TINY_MODEL if tiny else LLAMA_3_8B
+            await trial.decoding(model, trial.model_bundle(model), "ourStep", "peerStep")
         finally:
             save_record(record, list(tunes.values()), bundle_trial=trial.figures)
 

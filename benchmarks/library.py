@@ -9,7 +9,7 @@ import math
 import os
 import shutil
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
@@ -17,16 +17,7 @@ from typing import Any
 
 from playwright.async_api import Page
 
-from benchmarks.bundles import (
-    TINY_MODEL,
-    Trial,
-    against_tunes,
-    failures_of,
-    layers_of,
-    median_ms,
-    named,
-    product_of,
-)
+from benchmarks.bundles import TINY_MODEL, Trial, against_tunes, failures_of, median_ms, named, product_of
 from benchmarks.shared import OneBrowser, Record, Show, markdown, one_browser, with_shares
 from webgemm.bundles.request import make_bundle
 from webgemm.headless.driver import Driver
@@ -43,9 +34,9 @@ _FOLDERS = {peer.name: [f"/peers/{package.folder}" for package in peer.packages]
 _LIBRARY, _WITH_Q4 = "/trial/library/index.js", "/trial/q4/index.js"
 _ROLES = {"given": "N and K given", "free": "Sizes with the call"}
 _STEPS = {
-    "libraryStep": "in the library",
-    "joinedStep": "joined where they share A",
-    "ourStep": "in a bundle of its layers",
+    "in the library": ("libraryStep", "peerStep"),
+    "joined where they share A": ("joinedStep", "joinedPeerStep"),
+    "in a bundle of its layers": ("ourStep", "bundlePeerStep"),
 }
 _HEAD = 64
 
@@ -133,7 +124,7 @@ class _LibraryTrial(Trial):
         async with self.browser.fresh_page() as page:
             await self.open(page)
             for figure, request in requests.items():
-                await self.call(page, figure, function, **{"url": _LIBRARY, **request})
+                await self.call(page, figure, function, url=_LIBRARY, **request)
 
 
 async def measure(record: Path, folder: Path, budget_s: float, tiny: bool) -> None:
@@ -170,12 +161,13 @@ async def measure(record: Path, folder: Path, budget_s: float, tiny: bool) -> No
             "attention", {f"attention {op}": {"peers": _FOLDERS, **product_of(op)} for op in attention}
         )
         make_bundle(folder / "q4", {"weights": "q4"})
-        await trial.decoding(sizes.model)
-        steps = {"libraryStep": sizes.model, "joinedStep": sizes.joined}
-        await trial.in_one_page(
-            "ourStep",
-            {figure: {"url": _WITH_Q4, "layers": layers_of(model)} for figure, model in steps.items()},
+        steps = (
+            (sizes.model, _WITH_Q4),
+            (sizes.joined, _WITH_Q4),
+            (sizes.model, trial.model_bundle(sizes.model)),
         )
+        for (model, url), figures in zip(steps, _STEPS.values(), strict=True):
+            await trial.decoding(model, url, *figures)
         async with browser.fresh_page() as page:
             await trial.open(page)
             for op in sizes.products:
@@ -207,6 +199,16 @@ def _in_tfjs(rows: Mapping[str, Any]) -> str:
     return with_shares(times, {"Times as fast after `install`": gains})
 
 
+def _step(ours: Mapping[str, Any], set_ups: Sequence[Mapping[str, Any]]) -> str:
+    agreeing = [ms for each in set_ups if "failure" not in each and not math.isnan(ms := median_ms(each))]
+    if not agreeing:
+        return "no figure, as no peer's answer confirmed it"
+    return (
+        f"{median(ours['withRead']):.2f} ms with `read`, {median_ms(ours):.2f} with a plain wait; "
+        f"{min(agreeing):.2f} in onnxruntime-web"
+    )
+
+
 def tables(figures: Mapping[str, Any]) -> str:
     cases = {"`index.js`, gzipped": f"{figures['gzipped'] / 1000:.0f} kB"}
     if firsts := list(named(figures, "first ").values()):
@@ -222,13 +224,11 @@ def tables(figures: Mapping[str, Any]) -> str:
         cases[f"The encoder in TensorFlow.js, {width} wide"] = (
             f"{alone:.2f} ms alone, {alone / ours:.2f} times as fast after `install`"
         )
-    for figure, title in _STEPS.items():
-        if step := figures.get(figure):
-            cases[f"A decoding step of {step['products']} products, {title}"] = (
-                f"{median(step['withRead']):.2f} ms with `read`, {median_ms(step):.2f} with a plain wait"
+    for title, (ours_at, peer_at) in _STEPS.items():
+        if step := figures.get(ours_at):
+            cases[f"A decoding step of {step['products']} products, {title}"] = _step(
+                step, figures.get(peer_at, [])
             )
-    for peer in (each for each in figures.get("peerStep", []) if each["capture"]):
-        cases["The same in onnxruntime-web"] = peer.get("failure") or f"{median_ms(peer):.2f} ms"
     parts = [
         against_tunes(figures, _ROLES) * bool(products),
         *(
