@@ -113,6 +113,7 @@ def test_tuning_drops_a_kernel_that_is_wrong_in_one_element(start):
     assert_right(restarted, SMALL, SIZES)
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize(
     "change",
     [

@@ -107,7 +107,10 @@ def test_quick_finishes_on_both_apis(webgpu_firefox, server):
     assert not [r.reason for r in run.results if r.status in ("wrong", "compile-error")]
     # Left to itself, Firefox would take 100 ms to notice, and step its clock by 1 ms.
     assert run.environment.webgpu.idle_ms < 50 and run.environment.webgpu.clock_step_ms < 0.5
-    tab.wait_until("document.getElementById('shader').innerText.includes('@compute')")
+    # On a CPU, either API may win.
+    fastest = run.winner(run.operations()[0])
+    mark = {"webgpu": "@compute", "webgl2": "#version 300 es"}[fastest.api]
+    tab.wait_until(f"document.getElementById('shader').innerText.includes('{mark}')")
 
 
 def test_firefox_measures_webgl2_and_shares_it(firefox, server):
