@@ -22,7 +22,7 @@ from webgemm.kernels import kernels
 from webgemm.kernels.counts import case_for_compilers, fitting_tilings
 from webgemm.kernels.starts import fastest, standing
 from webgemm.kernels.timing import FITTED_CORES, class_of
-from webgemm.model import Operation, Shape
+from webgemm.model import CORE_LIMITS, Operation, Shape
 from webgemm.model.files import load_run
 from webgemm.model.operation import precisions_for
 from webgemm.model.variant import Variant, Weights
@@ -243,3 +243,13 @@ def test_an_adapter_is_known_by_what_browsers_and_deno_send(reference, table, lo
     assert offline == best(reference, op, **told)
     assert offline["match"] == ("vendor" if vendor == "nvidia" else "default")
     assert vendor == "nvidia" or offline["params"] == default_setting(op, vendor)[1]
+
+
+@pytest.mark.parametrize("m", [512, 1024, 2048, 8192])
+def test_advice_for_many_rows_of_quantised_weights_asks_only_for_scratch_that_it_gets(
+    reference, monkeypatch, m
+):
+    op, limits = Operation(m=m, n=4096, k=14336, weights="q4"), dict.fromkeys(CORE_LIMITS, 2**31)
+    found = best(reference, op, renderer=H200, limits=limits)
+    monkeypatch.setattr("webgemm.kernels.operands.MOST_SCRATCH", 2**40)
+    assert sum(kernels()[found["kernel"]].render(found["params"], op).buffers.values()) <= 64e6

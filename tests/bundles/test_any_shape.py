@@ -140,3 +140,22 @@ def test_a_bundle_of_layers_runs_any_other_layer_of_its_format(evidence, tmp_pat
     given, free = run(["node"], tmp_path, [job(op, (1, 50)), job(op, sizes)])
     assert_right(given, op, (1, 50))
     assert_right(free, op, sizes)
+
+
+def test_quantised_programs_hold_only_within_their_scratch_and_the_last_class_at_any_m(evidence, tmp_path):
+    layer = Operation(m=1, n=1536, k=576, weights="q4")
+    write_bundle(tmp_path, bundle_files(evidence, [layer], [Identity("nvidia")]))
+    script = """
+      import { contents } from "./open.js";
+      const [{ fields: { n, k }, shapes, mostRows }] = contents.layers;
+      const rows = Array.from({ length: 18 }, (_, power) => 2 ** power);
+      const bytes = ({ scratch }, m) => Object.values(scratch).reduce((sum, f) => sum + f(m, n, k), 0);
+      const held = (program) => rows.filter((m) => program.holds(m, n, k)).map((m) => bytes(program, m));
+      const last = contents.cells.flatMap((cells) => contents.lists[cells[shapes.at(-1)[0]]] ?? []);
+      console.log(JSON.stringify([
+        Math.max(...contents.settings.flatMap(held)),
+        last.map(([program]) => contents.settings[program].holds(mostRows, n, k)),
+      ]));
+    """
+    most, at_the_end = node(script, None, opened_up(tmp_path))
+    assert 32e6 < most <= 64e6 and set(at_the_end) == {True}

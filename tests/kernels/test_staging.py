@@ -93,3 +93,25 @@ def test_a_large_layer_needs_little_scratch_as_its_weights_are_never_copied(weig
     for changes in ({}, {"vector": 4}, {"vector": 4, "tile_k": 8}):
         scratch = kernel.render(kernel.resolve(RUNS | {"repack": 1, "split_k": 2} | changes), op).buffers
         assert list(scratch) == ["a_packed", "partials"] and sum(scratch.values()) < 64e6
+
+
+@pytest.mark.parametrize(("name", "setting"), [("tiled", RUNS | {"repack": 1}), ("qmatvec", SHARED)])
+def test_no_setting_takes_more_scratch_at_more_rows(name, setting):
+    kernel, found = find_kernel(name), {}
+    for m, batch in ((16, 1), (512, 1), (1024, 1), (2048, 1), (4096, 1), (512, 2)):
+        op = Operation(m=m, n=4096, k=14336, batch=batch, weights="q4")
+        found[m, batch] = sum(kernel.render(kernel.resolve(setting | {"split_k": 32}), op).buffers.values())
+    assert max(found.values()) <= 64e6 and found[16, 1] > 7e6 and found[4096, 1] == 0
+
+
+@pytest.mark.parametrize("most", [0, 4000, 6500])
+@pytest.mark.parametrize(
+    ("name", "setting", "precision"),
+    [("tiled", RUNS | {"repack": 1}, "f32"), ("qmatvec", SHARED, "f32"), ("qtiled", {}, "i8")],
+)
+def test_a_setting_that_does_without_its_scratch_is_right(
+    lavapipe, monkeypatch, name, setting, precision, most
+):
+    monkeypatch.setattr("webgemm.kernels.operands.MOST_SCRATCH", most)
+    product = {"weights": "q4", "m": 4, "n": 70, "k": 320, "precision": precision}
+    assert_right(lavapipe, name, setting | {"split_k": 8}, product)

@@ -29,8 +29,9 @@ from webgemm.store.settings import read_setting
 
 LAYER_FIELDS = {to_camel(name): field for name, field in Operation.model_fields.items() if name != "m"}
 
-_USUAL_TOPS = (1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024, 2048, 8192)
+_USUAL_TOPS = (1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024, 2048)
 """Each class of M is advised for its largest, which fills its tiles."""
+_LAST_TOP = 8192
 # Each call splits all of B into halves, which fewer rows than this do not repay.
 _LEAST_SPLIT_ROWS = 256
 _CANDIDATES = 2
@@ -53,7 +54,8 @@ def _most_rows(layer: Operation) -> int:
 def _tops(layer: Operation, optimised: Collection[int]) -> list[int]:
     """An M that is optimised for has a class to itself."""
     alone = {top for m in optimised for top in (m - 1, m) if top}
-    last = max(_USUAL_TOPS[-1], max(optimised) + 1)
+    # Quantised weights bound the scratch, and the last class has no other to fall back on.
+    last = MAX_SIZE if layer.quantised else max(_LAST_TOP, max(optimised) + 1)
     return sorted({min(top, _most_rows(layer)) for top in (*alone, *_USUAL_TOPS, last)})
 
 

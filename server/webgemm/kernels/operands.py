@@ -7,11 +7,14 @@ from typing import Any, TypeVar
 from webgemm.kernels.blueprint import ComputeBlueprint, Dispatch
 from webgemm.kernels.declaration import Setting
 from webgemm.kernels.expressions import grouped, widest
-from webgemm.kernels.sizes import u
+from webgemm.kernels.sizes import kept_within, u
 from webgemm.model import Operation
-from webgemm.model.tensors import ceil_div, round_up
+from webgemm.model.tensors import BUFFER_ALIGNMENT, ceil_div, round_up
 
 T = TypeVar("T")
+
+MOST_SCRATCH = 64_000_000
+"""What a quantised product may take for speed alone. Weights are quantised where memory is short."""
 
 _HELPER_THREADS = 128
 # A repacking workgroup moves this many 4x4 blocks across and down, so reads and writes both come in runs.
@@ -130,6 +133,22 @@ class Passes:
         self.op = op
         self.steps: list[Dispatch] = []
         self.buffers: dict[str, int] = {}
+
+    def _affords(self, more: int) -> bool:
+        if not self.op.quantised:
+            return True
+        each = sum(self.buffers.values()) + round_up(more, BUFFER_ALIGNMENT)
+        return kept_within(self.op.batch * each, MOST_SCRATCH)
+
+    def affords_copy(self, source: Operand) -> bool:
+        copy, _ = repack(source, along_k=False)
+        return self._affords(copy.count * self.op.element_bytes)
+
+    def afforded_split(self, asked: int) -> int:
+        """Halved until its partial sums have room."""
+        while asked > 1 and not self._affords(asked * self.op.m * self.op.n * 4):
+            asked //= 2
+        return asked
 
     def repack(self, source: Operand, *, along_k: bool, **multiples: int) -> Operand:
         target, copy = repack(source, along_k=along_k, **multiples)

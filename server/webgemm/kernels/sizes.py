@@ -242,3 +242,11 @@ def comes_with_the_call(count: int | Size) -> bool:
 def usual(count: Any) -> Any:
     """For a choice that is right at any size, and only faster at some."""
     return count.value if comes_with_the_call(count) else count
+
+
+def kept_within(count: Any, most: int) -> bool:
+    """For what a product can do without, so only a yes narrows the class. Open sizes always get one."""
+    if isinstance(count, Size) and count.sizes.open:
+        count.sizes.tests[most, ">=", count.tree] = None
+        return True
+    return bool(usual(count) <= most and count <= most)

@@ -11,6 +11,7 @@ import numpy as np
 from webgemm.kernels.catalogue import kernels
 from webgemm.kernels.counts import Count, case_for_compilers, fitting_tilings
 from webgemm.kernels.declaration import Kernel, Setting
+from webgemm.kernels.operands import MOST_SCRATCH
 from webgemm.kernels.timing import (
     PACES,
     Cut,
@@ -26,10 +27,11 @@ from webgemm.kernels.timing import (
 from webgemm.model import CORE_LIMITS, Environment, Operation, Params, Value, WebGpu
 
 _LEAST_DEPTH_A_PART = 64
-_MOST_PARTIAL_SUMS = CORE_LIMITS["maxStorageBufferBindingSize"] // 4
 # A search begins with so many that suit its GPU, and a few each for a larger one and for core limits.
 _OWN_STARTS, _OTHER_STARTS = 6, 2
 _FAR_BEHIND = 1.5
+_WITH_NO_ROOM = 0.5
+"""The standing of a setting that has to do without scratch that it asks for."""
 _CORE = Environment(webgpu=WebGpu(features=["shader-f16"]))
 
 
@@ -47,9 +49,16 @@ class Form(NamedTuple):
         return {**self.kernel.defaults, **self.tiling, **({"split_k": self.split} if self.split > 1 else {})}
 
 
+def _room_for_parts(tiling: Params, op: Operation) -> int:
+    """The largest split of K whose sums have room, or 0 if not even the tiling's copy of A has."""
+    copy = op.batch * op.m * op.k * 4 * int(tiling.get("repack", 0))
+    spare = MOST_SCRATCH - copy if op.quantised else CORE_LIMITS["maxStorageBufferBindingSize"]
+    return 0 if spare < 0 else max(1, spare // (op.batch * op.m * op.n * 4))
+
+
 def _splits_of(whole: Form, op: Operation) -> list[int]:
-    room = _MOST_PARTIAL_SUMS // (op.batch * op.m * op.n)
-    most = max(1, min(room, op.k // max(whole.cut.depth, _LEAST_DEPTH_A_PART)))
+    deepest = max(1, op.k // max(whole.cut.depth, _LEAST_DEPTH_A_PART))
+    most = min(_room_for_parts(whole.tiling, op), deepest)
     return [split for split in map(int, whole.kernel.space.get("split_k", (1,))) if split <= most]
 
 
@@ -77,7 +86,8 @@ def paces_of(forms: Iterable[Form], op: Operation, file: Path = PACES) -> Floats
     # With A transposed too, few columns of a transposed B take tilings that only a plain B was timed with.
     paces = {**fitted["dense"], **fitted[case]}
     names = (
-        f.name if f.name in paces else _likest(f.kernel, frozenset(f.tiling.items()), case) for f in forms
+        f.name if f.name in paces else _likest(f.kernel, frozenset(f.tiling.items()), case, file)
+        for f in forms
     )
     return np.array([paces[name] for name in names])
 
@@ -154,7 +164,7 @@ def far_behind(kernel: Kernel, op: Operation, environment: Environment) -> bool:
 
 
 @lru_cache(maxsize=4096)
-def _likest(family: Kernel, values: frozenset[tuple[str, Value]], case: str) -> str:
+def _likest(family: Kernel, values: frozenset[tuple[str, Value]], case: str, file: Path = PACES) -> str:
     """The name of the tiling with paces whose values are nearest to a setting's."""
     # The other two only share the tiles out.
     of_the_tile = [(n, v) for n, v in values if n not in ("split_k", "band")]
@@ -167,7 +177,7 @@ def _likest(family: Kernel, values: frozenset[tuple[str, Value]], case: str) -> 
         ratios = ((0.25 + int(known[n])) / (0.25 + int(v)) for n, v in of_the_tile if n in known)
         return math.fsum(abs(math.log2(ratio)) for ratio in ratios)
 
-    return min((name for name in fitted_paces()[case] if name.split()[0] == family.name), key=away)
+    return min((name for name in fitted_paces(file)[case] if name.split()[0] == family.name), key=away)
 
 
 def standing(kernel: Kernel, params: Params, op: Operation, cores: int) -> float:
@@ -180,5 +190,7 @@ def standing(kernel: Kernel, params: Params, op: Operation, cores: int) -> float
     else:
         return 1
     split = 1 if params.get("wave") else int(params.get("split_k", 1))
+    if kernel.cut and op.quantised and split > _room_for_parts(params, op):
+        return _WITH_NO_ROOM
     form = Form(kernel, params, _likest(family, frozenset(params.items()), case_of(op)), cut, split)
     return fastest(op, GpuClass(cores))[0][0] / foreseen([form], op, cores)[0][0]

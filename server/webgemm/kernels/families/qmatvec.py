@@ -47,7 +47,8 @@ def _rows(p: Setting, op: Operation) -> int:
 
 def _blueprint(p: Setting, op: Operation) -> ComputeBlueprint:
     passes, rows = Passes(op), _rows(p, op)
-    turns, parts = shared_out(ceil_div(op.k, UNIT * p.lanes * p.teams * p.unroll), p.split_k)
+    read, depth = inputs(passes), UNIT * p.lanes * p.teams * p.unroll
+    turns, parts = shared_out(ceil_div(op.k, depth), passes.afforded_split(p.split_k))
     in_fours = op.storage == "columns" and p.columns % 4 == 0 and op.n % 4 == 0
     weights = replace(layout_of(op), in_fours=in_fours)
     room = SharedA(p, rows, op)
@@ -56,7 +57,7 @@ def _blueprint(p: Setting, op: Operation) -> ComputeBlueprint:
         label="multiply",
         template="wgsl/qmatvec.wgsl.j2",
         context=context | {"turns": turns, "parts": parts},
-        bindings=(*inputs(passes), "c" if parts == 1 else "partials"),
+        bindings=(*read, "c" if parts == 1 else "partials"),
         threads=_threads(p),
         groups=ceil_div(op.m, rows) * ceil_div(op.n, p.columns * p.column_lanes) * parts,
         shared_bytes=room.bytes if p.shared_a else 4 * (p.columns + rows) * _threads(p),

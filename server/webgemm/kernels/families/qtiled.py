@@ -19,12 +19,13 @@ def _threads(p: Setting) -> int:
 
 def _blueprint(p: Setting, op: Operation) -> ComputeBlueprint:
     passes, grid = Passes(op), TileGrid(p, op)
-    steps, parts = shared_out(ceil_div(op.k, UNIT * p.units), p.split_k)
+    read = inputs(passes)
+    steps, parts = shared_out(ceil_div(op.k, UNIT * p.units), passes.afforded_split(p.split_k))
     multiply = Dispatch(
         label="multiply",
         template="wgsl/qtiled.wgsl.j2",
         context={"grid": grid, "steps": steps, "parts": parts},
-        bindings=(*inputs(passes), "c" if parts == 1 else "partials"),
+        bindings=(*read, "c" if parts == 1 else "partials"),
         threads=_threads(p),
         groups=grid.tiles * parts,
         shared_bytes=2 * p.units * (p.tile_m + p.tile_n) * _STAGED_UNIT_BYTES,

@@ -90,12 +90,17 @@ def _blueprint(p: Setting, op: Operation) -> ComputeBlueprint:
     def side(operand: Operand) -> Side:
         # A copy of quantised weights would be up to 16 times their size.
         weights = operand.name == "b" and op.quantised
-        if p.repack and (operand.along_k or operand.outer % 4) and not weights:
+        if (
+            p.repack
+            and (operand.along_k or operand.outer % 4)
+            and not weights
+            and passes.affords_copy(operand)
+        ):
             operand = passes.repack(operand, along_k=False)
         return Side(operand, p, op)
 
     a, b = map(side, operands(op))
-    layout = Layout(p, op, a, b)
+    layout = Layout(p, op, a, b, passes.afforded_split(p.split_k))
     multiply = Dispatch(
         label="multiply",
         template="wgsl/tiled.wgsl.j2",

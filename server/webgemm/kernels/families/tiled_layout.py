@@ -140,7 +140,7 @@ class Side:
 class Layout(TileGrid):
     """How K is shared out among `parts` workgroups, and a tile among a workgroup's threads."""
 
-    def __init__(self, p: Setting, op: Operation, a: Side, b: Side) -> None:
+    def __init__(self, p: Setting, op: Operation, a: Side, b: Side, split: int) -> None:
         super().__init__(p, op)
         self.steps, self.leftover = op.k // p.tile_k, op.k % p.tile_k
         simple = a.staged and b.staged and not p.prefetch and not op.quantised
@@ -151,7 +151,7 @@ class Layout(TileGrid):
         """
         if self.padded:
             self.steps, self.leftover = ceil_div(op.k, p.tile_k), 0
-        self.steps_each, self.parts = shared_out(self.steps, p.split_k) if op.k >= p.tile_k else (0, 1)
+        self.steps_each, self.parts = shared_out(self.steps, split) if op.k >= p.tile_k else (0, 1)
         self.groups_each = ceil_div(self.tiles, p.tiles_per_group)
         self.slice_depth = p.tile_k // p.slices
         self.team = a.threads * b.threads
