@@ -7,10 +7,12 @@ from itertools import product
 import numpy as np
 import pytest
 
+from benchmarks.open_programs import open_program
 from tests.kernels.harness import sampled_cases
 from tests.kernels.reference import random_case
 from tests.kernels.test_layers import FUSED, WEIGHTS, small
 from tests.kernels.test_matrix import LAYER, SMALL, operation
+from webgemm.bundles.paced import open_forms
 from webgemm.errors import InputError
 from webgemm.kernels import kernels
 from webgemm.kernels.blueprint import folded
@@ -162,3 +164,13 @@ def test_a_size_knows_what_divides_it_and_notes_what_was_asked_of_it():
     assert not sizes.tests
     assert (bool(n % 4), min(m, 4), len(range(k))) == (False, 4, 12)
     assert list(sizes.tests) == [(("N", "%", 4), "==", 0), (4, "<", "M"), ("K", "==", 12)]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("k", "split"), [(8, 1), (16, 1), (27, 1), (136, 2), (200, 2)])
+def test_the_librarys_two_stages_take_an_odd_or_even_count_of_steps(lavapipe, k, split):
+    op = Operation(m=33, n=68, k=k)
+    form = next(f for f in open_forms(op) if f.params.get("stages") == 2 and f.cut == (32, 64, 8))
+    inputs, expected = random_case(op, np.random.default_rng(k))
+    found = lavapipe.multiply(open_program(form._replace(split=split), op), op, inputs)
+    assert np.allclose(found, expected, atol=1e-4)
