@@ -31,7 +31,7 @@ from benchmarks.stopwatch import stopwatch
 from webgemm.bundles.paced import open_forms
 from webgemm.kernels.starts import Form, foreseen, forms_of
 from webgemm.kernels.timing import FITTED_CORES, OPEN_PACES, PACES, case_of
-from webgemm.model import Operation, Program
+from webgemm.model import Environment, Operation, Program
 from webgemm.model.files import load_run
 from webgemm.resources import REFERENCE_RUNS
 
@@ -51,19 +51,22 @@ class Shaders(NamedTuple):
     paces: Path
     forms_of: Callable[[Operation], list[Form]]
     program: Callable[[Form, Operation], Program | None]
-    serves: Callable[[Operation], bool]
+    dense_only: bool
     forms_a_product: int
     sample_ms: float
     doubt: float
     """How far from what is foreseen a form may prove, as a logarithm."""
+
+    def serves(self, op: Operation) -> bool:
+        return not (self.dense_only and op.quantised)
 
 
 def _baked_program(form: Form, op: Operation) -> Program:
     return form.kernel.render(form.params, op)
 
 
-BAKED = Shaders(PACES, forms_of, _baked_program, lambda op: True, 14, 0.6, 0.12)
-OPEN = Shaders(OPEN_PACES, open_forms, open_program, lambda op: not op.quantised, 24, 0.3, 0.2)
+BAKED = Shaders(PACES, forms_of, _baked_program, False, 14, 0.6, 0.12)
+OPEN = Shaders(OPEN_PACES, open_forms, open_program, True, 24, 0.3, 0.2)
 
 
 def random_product(seed: int) -> Operation:
@@ -92,13 +95,16 @@ def random_product(seed: int) -> Operation:
             return op
 
 
-def drawn(op: Operation, shaders: Shaders) -> tuple[list[tuple[str, int]], str]:
-    """Forms that the present paces expect to be near the best, with their programs."""
-    ranked = foreseen(shaders.forms_of(op), op, FITTED_CORES, shaders.paces)
-    ranked.sort(key=lambda timed: math.log(timed[0]) + random.gauss(0, shaders.doubt))
+def drawn(
+    op: Operation, shaders: Shaders, device: Environment, seed: int
+) -> tuple[list[tuple[str, int]], str]:
+    """Forms that the device can run and the present paces expect to be near the best, with their programs."""
+    ranked, rng = foreseen(shaders.forms_of(op), op, FITTED_CORES, shaders.paces), random.Random(seed)
+    ranked.sort(key=lambda timed: math.log(timed[0]) + rng.gauss(0, shaders.doubt))
     splits: dict[str, Iterator[int]] = defaultdict(count)
     forms = (form for _, form in ranked if next(splits[form.name]) < _SPLITS_A_TILING)
-    made = ((form, program) for form in forms if (program := shaders.program(form, op)))
+    able = (form for form in forms if not form.kernel.obstacle(form.params, op, device))
+    made = ((form, program) for form in able if (program := shaders.program(form, op)))
     taken = list(islice(made, shaders.forms_a_product))
     programs = [program.model_dump(mode="json") for _, program in taken]
     return [(form.name, form.split) for form, _ in taken], json.dumps(programs)
@@ -115,11 +121,14 @@ async def collect(record: Path, seconds: float, quantised: bool, shaders: Shader
     seeds = [seed for seed in range(start, start + len(_VARIANTS)) if wanted(random_product(seed))]
 
     async def work(page: Page, seed: int) -> None:
+        device, draws = await watch.environment(), count(seed)
         with ProcessPoolExecutor(1, get_context("spawn")) as pool:
             for op in chain(first, map(random_product, count(seed, len(_VARIANTS)))):
                 if time.time() > start + seconds:
                     return
-                forms, programs = await asyncio.get_running_loop().run_in_executor(pool, drawn, op, shaders)
+                forms, programs = await asyncio.wrap_future(
+                    pool.submit(drawn, op, shaders, device, next(draws))
+                )
                 times = await watch.time(page, op, programs, sample_ms=shaders.sample_ms)
                 if times and min(times) > 0:
                     timed = [[*form, round(us, 2)] for form, us in zip(forms, times, strict=True)]

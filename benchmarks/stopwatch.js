@@ -8,7 +8,8 @@ const MOST_REPEATS = 200;
 const adapter = await navigator.gpu.requestAdapter();
 const requiredLimits = {};
 for (const name in adapter.limits) requiredLimits[name] = adapter.limits[name];
-const device = await adapter.requestDevice({ requiredFeatures: [...adapter.features], requiredLimits });
+export const granted = { features: [...adapter.features], limits: requiredLimits };
+const device = await adapter.requestDevice({ requiredFeatures: granted.features, requiredLimits });
 const { STORAGE, COPY_DST, COPY_SRC, UNIFORM, QUERY_RESOLVE, MAP_READ } = GPUBufferUsage;
 // Each word is a modest number as an f32, and as two f16.
 const words = Uint32Array.from(

@@ -11,7 +11,7 @@ from playwright.async_api import Page
 from webgemm.headless.browser import choose_flags
 from webgemm.headless.driver import driving
 from webgemm.kernels import kernels
-from webgemm.model import Operation, Problem
+from webgemm.model import Environment, Operation, Problem
 
 _WARMING = Operation(m=2048, n=2048, k=2048)
 _FULL_CLOCK = 1.03
@@ -33,6 +33,9 @@ class Stopwatch:
         while True:
             async with self._gpu:
                 await self._is_warm()
+
+    async def environment(self) -> Environment:
+        return Environment(webgpu=await self._warmer.evaluate("watch.granted"))
 
     @staticmethod
     async def compile(page: Page, op: Operation, programs: str) -> None:

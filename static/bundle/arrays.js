@@ -5,6 +5,7 @@ import { within } from "../engine/waits.js";
 import { requestAdapter } from "../engine/webgpu/device.js";
 import { checkFields } from "./general.js";
 import { productOf, sizeOf } from "./products.js";
+import { allSources } from "./shaders.js";
 import { Slicer } from "./slices.js";
 
 const OPTIONS = ["transA", "transB", "alpha", "bias", "activation", "device"];
@@ -92,7 +93,10 @@ export function arrayMatmul(contents, hostOf, requirements) {
       );
     }
     const { adapter } = await requestAdapter(gpu);
-    const device = await adapter.requestDevice(requirements(adapter));
+    const asked = adapter.requestDevice(requirements(adapter));
+    // While the browser opens the device.
+    allSources(contents);
+    const device = await asked;
     device.lost.then(() => forget(device));
     owned = device;
     return device;

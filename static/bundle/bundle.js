@@ -30,15 +30,15 @@ function fieldsOf({ defaults }, asked) {
 
 /**
  * The layer as the bundle was written for it, if it was, or else from the general part.
- * @param {Contents} contents @param {Record<string, any>} fields
+ * @param {Contents} contents @param {Record<string, any>} fields @param {Record<string, any>} facts
  */
-function layerFor(contents, fields) {
+function layerFor(contents, fields, facts) {
   const own = contents.layers.find((layer) =>
     Object.keys(fields).every((x) => layer.fields[x] === fields[x]),
   );
   if (own) return /** @type {const} */ ([contents, own]);
   const alignments = alignmentsOf(contents.general, fields);
-  return derived(contents, Object.freeze(fields), alignments[alignmentAt(alignments, fields)], true);
+  return derived(contents, Object.freeze(fields), alignments[alignmentAt(alignments, fields)], true, facts);
 }
 
 /** @param {Contents} contents */
@@ -79,7 +79,7 @@ export function openBundle(contents) {
     const host = hostOf(device);
     if (!fields.n || !fields.k) return FreeMatmul.create(host, fields);
     const { info, scratch, facts } = host;
-    const programs = new Programs(device, info, ...layerFor(contents, fields));
+    const programs = new Programs(device, info, ...layerFor(contents, fields, facts));
     const refusal = programs.refusal(1);
     if (refusal) throw new RangeError(refusal);
     const values = ["n", "k", ...Object.keys(contents.defaults)].map((name) => fields[name]);

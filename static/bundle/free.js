@@ -4,8 +4,9 @@
 import { groupsOf, picksAt } from "../crowd/lookup.js";
 import { Cache } from "../engine/cache.js";
 import { dispatchPasses } from "../runtime/webgpu.js";
-import { alignmentAt, alignmentsOf, checkSizes, derived, shapeAt } from "./general.js";
+import { alignmentAt, alignmentsOf, checkSizes, derived } from "./general.js";
 import { Programs } from "./programs.js";
+import { pacedAmong, picksFor } from "./ranking.js";
 
 export class FreeMatmul {
   #host;
@@ -36,11 +37,14 @@ export class FreeMatmul {
     const count = grid.rows.length * grid.columns.length * grid.depths.length;
     const compiling = free.#programs.flatMap((programs, place) => {
       const first = free.#alignments[place].shape;
-      const lists = Array.from({ length: count }, (_, at) =>
-        picksAt(programs.contents, host.facts, first + at),
-      );
-      const distinct = new Map(lists.map((picks) => [`${picks}`, picks.map(([program]) => program)]));
-      return [[spare], ...distinct.values()].map((order) => programs.compileFirst(order));
+      const { contents } = programs;
+      const cells = Array.from({ length: count }, (_, at) => picksAt(contents, host.facts, first + at));
+      // Any that has paces can come first at some sizes.
+      const orders = [...new Map(cells.map((picks) => [`${picks}`, picks])).values()].flatMap((picks) => [
+        picks,
+        ...pacedAmong(contents, host.facts, picks).map((pick) => [pick]),
+      ]);
+      return [[[spare]], ...orders].map((order) => programs.compileFirst(order.map(([program]) => program)));
     });
     await Promise.all(compiling);
     const obstacle = free.#programs[0].obstacle(spare);
@@ -59,8 +63,11 @@ export class FreeMatmul {
     const programs = this.#programs[place];
     const refusal = programs.refusal(sizes.m, sizes);
     if (refusal) throw new RangeError(refusal);
-    const shape = shapeAt(contents.general, this.#alignments[place], sizes);
-    const picks = sizes.spare ? [] : picksAt(programs.contents, facts, shape);
+    // Quantised weights bound the scratch, and what suits the most rows takes the least.
+    const rows = sizes.weights === "dense" ? [sizes.m] : [sizes.m, contents.general.most.size];
+    const picks = (sizes.spare ? [] : rows).flatMap((m) =>
+      picksFor(programs.contents, facts, this.#alignments[place], [{ ...sizes, m }]),
+    );
     const order = [...picks.map(([program]) => program), programs.layer.spare].filter(
       (program) => !programs.obstacle(program) && programs.fits(program, sizes.m, sizes),
     );

@@ -2,10 +2,15 @@
 /** @import { Problem } from "../engine/types.js" */
 /** @import { Alignment, Contents, General, Layer, Program, Sizes } from "./types.js" */
 import { countAt, shown, tensorsAt } from "./programs.js";
+import { isPaced, picksFor } from "./ranking.js";
 import { chosen } from "./shaders.js";
 
 const SIZE_NAMES = ["m", "n", "k", "batch"];
 const ALLOWED_ERROR_DEPTH = 8192;
+/** Between these, the best tile changes so fast with M that a class is cut in two, where times can be foreseen. */
+const HALVED = [32, 4096];
+/** Where a class of M is judged. The first gives its cell. */
+const WITHIN_A_CLASS = [1, 0.7, 0.45, 0.2];
 
 /** Throws unless they suit the format. One that is undefined comes later. @param {General} general @param {Record<string, any>} sizes */
 export function checkSizes({ formats, most }, sizes, required = SIZE_NAMES) {
@@ -62,20 +67,6 @@ export const alignmentsOf = ({ formats }, { weights, transA, transB }) =>
 export const alignmentAt = (alignments, { n, k }) =>
   alignments.findIndex((each) => n % each.n === 0 && k % each.k === 0);
 
-/** The place in the table of the grid's shape that stands for these sizes. @param {General} general @param {Alignment} alignment @param {Sizes} sizes */
-export function shapeAt({ grid: { rows, columns, depths } }, alignment, { m, n, k, batch }) {
-  /** @param {number[]} axis @param {(size: number, next: number) => boolean} takes */
-  const along = (axis, takes) => axis.findIndex((size, at) => !axis[at + 1] || takes(size, axis[at + 1]));
-  /** @param {number[]} axis @param {number} wanted */
-  const nearest = (axis, wanted) => along(axis, (size, next) => wanted * wanted < size * next);
-  // A batch fills a GPU as more of the longer side would.
-  const [tall, wide] = m > n ? [m * batch, n] : [m, n * batch];
-  const row = along(rows, (size) => tall <= size);
-  return (
-    alignment.shape + (row * columns.length + nearest(columns, wide)) * depths.length + nearest(depths, k)
-  );
-}
-
 /** What `Problem.of` gives for the layer with few rows and columns. @param {General} general @param {Layer} layer @returns {Problem} */
 function sampleOf({ sample, allowedErrors }, layer) {
   const { alpha, beta, bias, activation, k, weights } = layer.fields;
@@ -103,9 +94,10 @@ function sampleOf({ sample, allowedErrors }, layer) {
  * The bundle's contents as they would be if it had been written for this one layer.
  * @param {Contents} contents @param {Record<string, any>} fields @param {Alignment} alignment
  * @param {boolean} given whether N and K are among the fields for good, so that shaders take them as constants
+ * @param {Record<string, any>} [gpu] its facts
  * @returns {[Contents, Layer]}
  */
-export function derived(contents, fields, alignment, given) {
+export function derived(contents, fields, alignment, given, gpu = {}) {
   const { general } = contents;
   const { n, k, batch } = fields;
   const format = general.formats[fields.weights];
@@ -129,6 +121,7 @@ export function derived(contents, fields, alignment, given) {
       ...program,
       kernel,
       params: { ...general.kernels.find(({ name }) => name === kernel)?.defaults, ...params, split_k: split },
+      paces: general.paces[Number(program.paces)],
       features: [],
       baked: 0,
       wrong_on,
@@ -144,9 +137,18 @@ export function derived(contents, fields, alignment, given) {
   const mostRows = given
     ? Math.min(most.size, Math.floor(most.elements / batch / Math.max(n, k)) || 1)
     : most.size;
-  const tops = [...new Set(grid.rows.map((top) => Math.min(top, mostRows)))];
-  const shapes = given ? tops.map((m) => [shapeAt(general, alignment, { m, n, k, batch })]) : [];
-  const layer = Object({ fields, traits, tensors, mostRows, tops, shapes, spare: general.spare });
+  const isHalved = (/** @type {number} */ top) =>
+    given && top >= HALVED[0] && top <= HALVED[1] && isPaced(general, gpu);
+  const rows = grid.rows.flatMap((top) => (isHalved(top) ? [0.75 * top, top] : top));
+  const tops = [...new Set(rows.map((top) => Math.min(top, mostRows)))];
+  const own = { ...contents, ...general, settings };
+  /** @param {number} top @param {number} below */
+  const shapesIn = (top, below = 0) =>
+    WITHIN_A_CLASS.map((share) => ({ m: Math.ceil(below + share * (top - below)), n, k, batch }));
+  /** @param {Record<string, any>} facts */
+  const advice = (facts) =>
+    tops.map((top, place) => picksFor(own, facts, alignment, shapesIn(top, tops[place - 1])));
+  const layer = Object({ fields, traits, tensors, mostRows, tops, advice, spare: general.spare });
   if (given) layer.sample = sampleOf(general, layer);
-  return [{ ...contents, ...general, settings }, layer];
+  return [own, layer];
 }

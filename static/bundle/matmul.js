@@ -12,12 +12,16 @@ const USUAL_BUDGET_MS = 2000;
 const WRONG = "gave a wrong answer on this device";
 /** Past this, tuning a class takes more time and memory than it is likely to win, unless it is in use. */
 const MOST_TUNED_ROWS = 2048;
+/** Of a class's own advice, the rest is too far behind to repay compiling. */
+const MOST_ADVISED = 6;
 
 export class Matmul {
   #programs;
   #scratch;
   #setting;
   #advice;
+  /** By group. @type {[number, number][][][] | undefined} */
+  #othersAdvice;
   /** @type {number[]} */
   #picks = [];
   /** @type {Tuned | undefined} */
@@ -44,7 +48,8 @@ export class Matmul {
   /** Each class's picks, best first. @param {Record<string, any>} facts of a device */
   #adviceFor(facts) {
     const { contents, layer } = this.#programs;
-    return layer.shapes.map((shapes) => shapes.flatMap((shape) => picksAt(contents, facts, shape)));
+    const inTheTable = (/** @type {number[]} */ shapes) => shapes.flatMap((x) => picksAt(contents, facts, x));
+    return layer.advice?.(facts) ?? layer.shapes.map(inTheTable);
   }
 
   /** @param {ConstructorParameters<typeof Matmul>} parts */
@@ -87,8 +92,14 @@ export class Matmul {
         );
     const others = [this.#advice[place + 1], this.#advice[place - 1]];
     const elsewhere = this.#setting.facts.software ? [] : programs.contents.groups;
-    others.push(...elsewhere.map(({ facts }) => this.#adviceFor({ software: false, ...facts })[place]));
-    return [...new Set([...usable(this.#advice[place]), ...others.flatMap((x) => usable(x).slice(0, 1))])];
+    this.#othersAdvice ??= elsewhere.map(({ facts }) => this.#adviceFor({ software: false, ...facts }));
+    others.push(...this.#othersAdvice.map((advice) => advice[place]));
+    return [
+      ...new Set([
+        ...usable(this.#advice[place]).slice(0, MOST_ADVISED),
+        ...others.flatMap((x) => usable(x).slice(0, 1)),
+      ]),
+    ];
   }
 
   /** @param {number} m */

@@ -8,7 +8,9 @@ const SOURCES = new WeakMap();
 export const chosen = ({ by, each }, traits) => each[by.map((name) => traits[name]).join()];
 
 /** @param {Contents} contents */
-function allSources({ lines, steps }) {
+export function allSources({ lines, steps }) {
+  const known = SOURCES.get(steps);
+  if (known) return known;
   const fresh = lines.split("\n");
   /** @type {string[]} */
   const all = [];
@@ -16,7 +18,9 @@ function allSources({ lines, steps }) {
     for (let line = 0; line < steps[step]; line++) all.push(fresh[taken++]);
     for (let line = 0; line < steps[step + 1]; line++) all.push(all[all.length - steps[step + 2]]);
   }
-  return all.join("\n").split("\n\n");
+  const sources = all.join("\n").split("\n\n");
+  SOURCES.set(steps, sources);
+  return sources;
 }
 
 /** Undoes `_differenced`. @param {string} packed */
@@ -43,10 +47,8 @@ function restored(packed) {
  * @returns {string}
  */
 export function joined(contents, source, traits) {
-  const sources = SOURCES.get(contents.steps) ?? allSources(contents);
-  SOURCES.set(contents.steps, sources);
   const part = (/** @type {string} */ hole) => chosen(contents.general.holes[Number(hole)], traits);
-  return restored(sources[source])
+  return restored(allSources(contents)[source])
     .split("#")
     .map((piece, place) => (place % 2 ? joined(contents, part(piece), traits) : piece))
     .join("");

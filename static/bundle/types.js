@@ -15,6 +15,7 @@
  * @property {Record<string, number>} limits
  * @property {Formula} holds whether it is right at these sizes
  * @property {Count} [parts] into which it splits K, if it comes from the general part
+ * @property {number[]} [paces] for the general part's `cost`
  * @property {string} [unfit] why it is right at none of the layer's
  * @property {Record<string, number>} [constants] for its overrides, if not N, K and a baked M
  * @property {number} baked the M that its shaders take as a constant, or 0 if they take it from a uniform
@@ -32,6 +33,7 @@
  * @property {number} mostRows
  * @property {number[]} tops the largest M of each class; the last class has no end
  * @property {number[][]} shapes for each class, the table's shapes that can stand for it, in order
+ * @property {(facts: Record<string, any>) => [number, number][][]} [advice] each class's picks, in place of `shapes`
  * @property {number} spare the program that any device can run at any M
  *
  * @typedef {object} Alignment The shapes whose N and K are multiples of these, in one layout.
@@ -54,7 +56,9 @@
  * @property {{ form: number, split: number, wrong_on?: string[] }[]} settings
  * @property {{ kernel: string, params: Params }[]} forms less their kernel's defaults
  * @property {{ name: string, defaults: Params }[]} kernels
- * @property {Pick<Program, "limits" | "parts" | "holds" | "scratch" | "passes">[]} programs
+ * @property {(Pick<Program, "limits" | "parts" | "holds" | "scratch" | "passes"> & { paces?: number })[]} programs
+ * @property {number[][]} paces
+ * @property {(...at: [...Parameters<Formula>, paces: number[]]) => number} cost a foreseen time, for ranking
  * @property {Varied<number>[]} holes the sources that can fill each
  * @property {number} spare a setting
  * @property {Record<string, number>} sample

@@ -11,8 +11,8 @@ from webgemm.advice.table import Group, Table, default_groups
 from webgemm.bundles.code import Entry, Shaders, in_runs
 from webgemm.bundles.forms import STORED_PRECISIONS, Alignment, Form, Forms, tensors_of
 from webgemm.bundles.grid import COMPACT, WIDE, Reach, alignments_of, ranked_as, roughly
-from webgemm.bundles.kits import Option, Options, kit_for, option_of
-from webgemm.bundles.paced import paced
+from webgemm.bundles.kits import Option, Options, kit_for, option_of, with_rivals
+from webgemm.bundles.paced import cost_function, paced, paces_for
 from webgemm.kernels import kernels
 from webgemm.kernels.timing import CLASSES, FITTED_CORES, class_of
 from webgemm.model import Operation, Precision, Variant
@@ -33,13 +33,18 @@ SAMPLE = {"m": 7, "n": 61, "batch": 3}
 _DEFAULT_REASON = "The default for a product of about this size."
 # Two groups that rank alike at every so many shapes are taken to do so at all.
 _TELLING = 47
+_LEAST_LAYER = 1000
 _LIGHT_WORK_A_CORE = 4
 _KNOWN_DEPTH, _GUESSED_DEPTH = 16, 3
 
 
+def _is_paced(group: Group) -> bool:
+    return not group.scope and class_of(group.gpu.vendor).cores == FITTED_CORES
+
+
 def _is_known(group: Group) -> bool:
     """Whether its speeds were measured, or fitted to measurements."""
-    return bool(group.scope) or class_of(group.gpu.vendor).cores == FITTED_CORES
+    return bool(group.scope) or _is_paced(group)
 
 
 def _light_work(group: Group) -> int:
@@ -48,6 +53,11 @@ def _light_work(group: Group) -> int:
         return 0
     # An unknown GPU may be a phone's.
     return _LIGHT_WORK_A_CORE * CLASSES.get(group.gpu.vendor, CLASSES["arm"]).cores
+
+
+def _choosing(cells: list[Options]) -> list[Options]:
+    """Quantised weights are a model's layers, so their kit is chosen at a layer's sizes."""
+    return [cell for cell in cells if not cell.op.quantised or min(cell.op.n, cell.op.k) >= _LEAST_LAYER]
 
 
 class _General:
@@ -80,7 +90,7 @@ class _General:
         usual = defaults(Caller(UNKNOWN_GPU.environment, "webgpu", group.gpu), op)
         if not _is_known(group):
             return Options(usual, op, _GUESSED_DEPTH)
-        return Options(chain(paced(op, self._reach.around(op)), usual), op, _KNOWN_DEPTH)
+        return Options(chain(paced(op, self._reach.somewhere_in(op)), usual), op, _KNOWN_DEPTH)
 
     def _list(self, picks: list[Option], op: Operation) -> int:
         ranking = [option.ranked for option in picks]
@@ -89,13 +99,14 @@ class _General:
             self._listed[key] = self.table.listed(ranking, op, len(picks))
         return self._listed[key]
 
-    def _advise(self, layout: Operation, ragged: bool) -> tuple[int, list[Form]]:
-        """Gives the first shape's place in the table, and the forms that some group uses."""
+    def _advise(self, layout: Operation, ragged: bool) -> tuple[int, dict[Form, Entry]]:
+        """Gives the first shape's place in the table, and the forms that some group uses, with any paces."""
         reach, ops = self._reach, self._reach.shapes(layout, ragged)
         first, *_ = map(self.table.shape, ops)
-        exact, kind = list(map(ranked_as, ops)), 2 if layout.trans_a else ragged
+        exact = list(map(ranked_as, ops))
         rough = list(map(roughly, exact))
         used: dict[Form, Form] = {}
+        paces: dict[Form, Entry] = {}
         answers: dict[object, list[int]] = {}
         for place, group in enumerate(self._groups):
             asked, gains = (
@@ -109,14 +120,17 @@ class _General:
             )
             if key not in answers:
                 cells = [self._options(place, op) for op in asked]
-                kit = kit_for(cells[:: reach.choosing], gains[kind], set(used.values()))
+                kit = kit_for(_choosing(cells), gains.least(layout, ragged), set(used.values()))
                 picks = {options: options.picks(kit) for options in dict.fromkeys(cells)}
-                used |= {option.form: option.tiling for each in picks.values() for option in each}
+                used |= (own := {option.form: option.tiling for each in picks.values() for option in each})
+                if _is_paced(group):
+                    paces = {f: {"paces": self.table.place("paces", paces_for(f, ops[-1]))} for f in own}
+                    picks = with_rivals(picks)
                 answers[key] = [
                     self._list(picks[options], op) for options, op in zip(cells, ops, strict=True)
                 ]
             self._lists[place] |= zip(ops, answers[key], strict=True)
-        return first, list(used)
+        return first, {form: paces.get(form, {}) for form in used}
 
     def _layout(self, layout: Operation) -> list[Entry]:
         """An entry for each alignment."""
@@ -124,18 +138,21 @@ class _General:
         [spare] = Options([SPARE], layout)
 
         @cache
-        def program(form: Form, alignment: Alignment) -> int:
-            return self.table.place("programs", self.forms.program(form, layout, alignment))
+        def rendered(form: Form, alignment: Alignment) -> Entry:
+            return self.forms.program(form, layout, alignment)
+
+        def program(form: Form, alignment: Alignment, paces: Entry) -> int:
+            return self.table.place("programs", rendered(form, alignment) | paces)
 
         return [
             {
                 **alignment._asdict(),
                 "shape": advice[place > 0][0],
                 "programs": {
-                    self._form_place(form): program(form, form.aligned(alignment, alignments))
-                    for form in advice[place > 0][1]
+                    self._form_place(form): program(form, form.aligned(alignment, alignments), paces)
+                    for form, paces in advice[place > 0][1].items()
                 },
-                "spare": program(spare.form, alignments[-1]),
+                "spare": program(spare.form, alignments[-1], {}),
             }
             for place, alignment in enumerate(alignments)
         ]
@@ -164,11 +181,13 @@ class _General:
         table = self.table.whole([group.gpu for group in self._groups if group.scope])
         return table | {
             "groups": [
-                entry | {"lightWork": _light_work(group)}
+                entry | {"lightWork": _light_work(group), "paced": _is_paced(group)}
                 for entry, group in zip(table["groups"], self._groups, strict=True)
             ],
             "cells": in_runs((list(cells.values()) for cells in table["cells"]), len(self._reach.depths)),
             "grid": {name: getattr(self._reach, name) for name in ("rows", "columns", "depths")},
+            "paces": table.get("paces", []),
+            "cost": cost_function(),
             "formats": held,
             "holes": self.forms.holes,
             "spare": spare,

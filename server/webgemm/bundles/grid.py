@@ -1,9 +1,11 @@
 """The shapes at which a bundle's general part is advised. Each stands for a cell of those around it."""
 
 import math
+import random
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
+from typing import NamedTuple
 
 from webgemm.bundles.forms import Alignment
 from webgemm.kernels.weights import UNIT
@@ -11,9 +13,18 @@ from webgemm.model import Operation, Variant
 from webgemm.model.shape import SKINNY
 from webgemm.model.tensors import round_up
 
-_SHAPES_A_CELL = 8
-_STRIDES = (0.8192, 0.6710, 0.5497)
-"""Their multiples, less whole numbers, fill a cube evenly."""
+
+class Gains(NamedTuple):
+    """For which a tiling joins a kit."""
+
+    aligned: float
+    quantised: float
+    ragged: float
+    trans_a: float
+
+    def least(self, layout: Operation, ragged: bool) -> float:
+        usual = self.quantised if layout.quantised else self.aligned
+        return self.trans_a if layout.trans_a else self.ragged if ragged else usual
 
 
 @dataclass(frozen=True)
@@ -23,35 +34,28 @@ class Reach:
     rows: Sequence[int]
     columns: Sequence[int]
     depths: Sequence[int]
-    least_gains: tuple[float, float, float]
-    """For which a tiling joins a kit: at aligned sizes, at ragged ones, and with a transposed A."""
-    least_guessed_gains: tuple[float, float, float]
+    least_gains: Gains
+    least_guessed_gains: Gains
     """The same where speeds are guessed, so that a gain must be larger to be believed."""
-    choosing: int
-    """Every so many shapes choose the kit."""
 
     def shapes(self, layout: Operation, ragged: bool) -> list[Operation]:
-        """In the order in which `shapeAt` of static/bundle/general.js counts them."""
+        """In the order in which `shapeAt` of static/bundle/ranking.js counts them."""
         return [
             layout.but(m=m, n=max(1, n - ragged), k=round_up(k - ragged, layout.depth_multiple))
             for m, n, k in product(self.rows, self.columns, self.depths)
         ]
 
-    def around(self, op: Operation) -> list[Operation]:
-        """Itself, then shapes from all over its cell. Every other one is round, as most applications' are."""
-        below = max((top for top in self.rows if top < op.m), default=0)
-        spans = [(below + 1, op.m), _span(self.columns, op.n), _span(self.depths, op.k)]
-        found = [op]
-        for place in range(1, _SHAPES_A_CELL):
-            shares = (place * stride % 1 for stride in _STRIDES)
-            m, n, k = (
-                _rounded(low * (high / low) ** share, place % 2)
-                for (low, high), share in zip(spans, shares, strict=True)
-            )
-            k = round_up(k, max(op.depth_multiple, 1 if op.k % 4 else 4))
-            # With no check, as the last cells reach past the largest operation.
-            found.append(op.model_copy(update={"m": m, "n": n, "k": k}))
-        return found
+    def somewhere_in(self, op: Operation) -> Operation:
+        """A shape from its cell, always the same. Half are round, as most applications' are."""
+        rng = random.Random(f"{op.m} {op.n} {op.k}")
+        below, coarsely = max((top for top in self.rows if top < op.m), default=0), rng.random() < 0.5
+        m, n, k = (
+            _rounded(low * (high / low) ** rng.random(), coarsely or op.quantised)
+            for low, high in ((below + 1, op.m), _span(self.columns, op.n), _span(self.depths, op.k))
+        )
+        k = round_up(k, max(op.depth_multiple, 1 if op.k % 4 else 4))
+        # With no check, as the last cells reach past the largest operation.
+        return op.model_copy(update={"m": m, "n": n if op.n > SKINNY else op.n, "k": k})
 
 
 def _span(axis: Sequence[int], size: int) -> tuple[float, float]:
@@ -62,26 +66,24 @@ def _span(axis: Sequence[int], size: int) -> tuple[float, float]:
     return math.sqrt(before * own), math.sqrt(own * after)
 
 
-def _rounded(size: float, coarsely: int) -> int:
+def _rounded(size: float, coarsely: bool) -> int:
     step = 1 << max(0, int(size).bit_length() - 3) if coarsely else 1
     return round_up(round(size), step)
 
 
 WIDE = Reach(
     rows=(1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024, 2048, 4096, 8192, 32768),
-    columns=(1, 4, 16, 32, 64, 128, 256, 512, 1024, 2048, 4096, 8192, 32768),
-    depths=(8, 64, 256, 512, 1024, 2048, 4096, 16384),
-    least_gains=(0.0004, 0.001, 0.003),
-    least_guessed_gains=(0.012, 0.03, 0.03),
-    choosing=5,
+    columns=(1, 4, 16, 64, 256, 1024, 4096, 16384),
+    depths=(8, 64, 256, 1024, 4096, 16384),
+    least_gains=Gains(0.0004, 0.0001, 0.0013, 0.009),
+    least_guessed_gains=Gains(0.012, 0.012, 0.03, 0.03),
 )
 COMPACT = Reach(
     rows=(1, 8, 1024),
     columns=(1024,),
     depths=(256, 4096),
-    least_gains=(0.01, 0.01, 0.03),
-    least_guessed_gains=(0.1, 0.1, 0.3),
-    choosing=1,
+    least_gains=Gains(0.01, 0.01, 0.01, 0.03),
+    least_guessed_gains=Gains(0.1, 0.1, 0.1, 0.3),
 )
 
 

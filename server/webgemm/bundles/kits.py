@@ -3,7 +3,7 @@
 The library cannot ship, nor a device compile, every setting that is best somewhere.
 """
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from itertools import islice
 from typing import NamedTuple
@@ -24,6 +24,7 @@ _UNWEIGHED = 0.6
 """What a tiling that was not weighed is taken to reach, against the last that was."""
 _LEAST_SHARE = 0.1
 _ONE_ROW_AS, _FEW_AS = 4096, 256
+_RIVAL_SHARE = 0.7
 _NEW_TILING_COST = 2
 """A tiling that no other kit has makes the library larger, so it must gain this many times as much."""
 
@@ -126,3 +127,25 @@ def kit_for(cells: Sequence[Options], least_gain: float, shipped: Collection[For
         kit.add(tilings[gains.argmax()])
         reached = np.maximum(reached, table[:, gains.argmax()])
     return kit
+
+
+def _sort_of(form: Form) -> tuple[object, ...]:
+    """Paces hold for the products that a form was timed on: any for a tile, and otherwise so few rows."""
+    params = dict(form.params)
+    return () if form.kernel == "tiled" else (form.tall, params.get("vectors"), params.get("rows"))
+
+
+def with_rivals(picks: Mapping[Options, list[Option]]) -> dict[Options, list[Option]]:
+    """For each cell, all cells' picks of the sorts that do well in it. The library orders them."""
+    every = {(x.form, x.ranked.setting): x for each in picks.values() for x in each}.values()
+
+    @cache
+    def of_sorts(sorts: frozenset[object]) -> list[Option]:
+        return [option for option in every if _sort_of(option.form) in sorts]
+
+    def sorts_of(options: Options) -> frozenset[object]:
+        weighed = options.weighed()
+        near = (x for x in weighed if x.ranked.share > _RIVAL_SHARE * weighed[0].ranked.share)
+        return frozenset(_sort_of(x.form) for x in (*picks[options], *near))
+
+    return {options: of_sorts(sorts_of(options)) for options in picks}

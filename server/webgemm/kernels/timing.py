@@ -7,10 +7,11 @@ for ranking settings, and is never shown as a figure.
 """
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cache
+from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -27,7 +28,9 @@ OPEN_PACES = PACES.with_stem("open-paces")
 """Of the library's shaders, which check more bounds and hold more registers, and so rank otherwise."""
 FITTED_CORES = 132
 
-SHARES_OF_TERMS = np.repeat(np.eye(4), (8, 5, 9, 4), axis=0)
+_HELD_AT_ONCE = (1, 2, 3, 4, 5, 6, 7, 8, 16)
+"""How many workgroups a core may hold. A fit finds which, by giving the others no pace."""
+SHARES_OF_TERMS = np.repeat(np.eye(4), (8, 5, len(_HELD_AT_ONCE) + 4, 4), axis=0)
 """Whether each term is fixed, arithmetic, waiting or memory."""
 _CACHED_BYTES = 25e6
 
@@ -89,31 +92,45 @@ def case_of(op: Operation) -> str:
     return "ragged" if op.n % 4 or op.k % 4 else "turned" if op.trans_b else "dense"
 
 
-def terms(cuts: ArrayLike, op: Operation, cores: int = FITTED_CORES) -> Floats:
-    """Each row of `cuts` is a `Cut` and then its split of K, and gets a row of terms."""
-    rows, columns, depth, split = np.asarray(cuts, np.int64).T
+def terms_by_kind(cut: Iterable[Any], op: Operation, cores: int = FITTED_CORES) -> list[tuple[Any, ...]]:
+    """Fixed, arithmetic, waiting and memory, for a `Cut` and its split. Each may be an array or a formula."""
+    rows, columns, depth, split = cut
     turns = -(-op.k // (depth * split))
     parts = -(-op.k // (depth * turns))
     mean = op.batch * (-op.m // rows) * (-op.n // columns) * parts / cores
     # Where the count of cores is a guess, so is the last wave: half of one.
     load = np.ceil(mean) if cores == FITTED_CORES else np.where(mean > 1, mean + 0.5, 1)
-    waves = np.ceil(load / np.array([[1], [2], [4], [8], [16]]))
-    one, each, own_k = np.ones_like(mean), op.batch / cores, op.k / parts
-    a, b, c = (one * each * size for size in (op.m * op.k, op.n * op.k, op.m * op.n))
+    waves = {held: np.ceil(load / held) for held in _HELD_AT_ONCE}
+    each, own_k, padded_k = op.batch / cores, op.k / parts, turns * depth
+    a, b, c = (each * size for size in (op.m * op.k, op.n * op.k, op.m * op.n))
     weight_bytes = op.weight_bytes / op.batch if op.quantised else 4 * op.n * op.k
-    uncached = max(0, 4 * op.m * op.k + weight_bytes - _CACHED_BYTES)
-    area, rest = rows * columns, op.k % depth / parts
+    uncached = np.maximum(0, 4 * op.m * op.k + weight_bytes - _CACHED_BYTES)
+    area, rest = load * rows * columns, op.k % depth / parts
     edges = (op.m % rows > 0) | (op.n % columns > 0)
-    fixed = one, parts > 1, load * area, c * parts * (parts > 1), a, b, rest * waves[2], rest * load * area
-    work = load * area * own_k
-    arithmetic = work, mean * area * own_k, load * columns * own_k, load * area * turns * depth, work * edges
-    waiting = *(waves * turns * depth), waves[1], waves[3], waves[2] * own_k, turns * depth
-    return np.array([*fixed, *arithmetic, *waiting, a, b, c, one * each * uncached]).T
+    work = area * own_k
+    return [
+        (1, parts > 1, area, c * parts * (parts > 1), a, b, rest * waves[4], rest * area),
+        (work, mean * rows * columns * own_k, load * columns * own_k, area * padded_k, work * edges),
+        (*(count * padded_k for count in waves.values()), waves[2], waves[8], waves[4] * own_k, padded_k),
+        (a, b, c, each * uncached),
+    ]
+
+
+def terms(cuts: ArrayLike, op: Operation, cores: int = FITTED_CORES) -> Floats:
+    """Each row of `cuts` is a `Cut` and then its split of K, and gets a row of terms."""
+    cut = np.asarray(cuts, np.int64).T
+    found = np.empty((len(SHARES_OF_TERMS), cut.shape[1]))
+    for place, term in enumerate(chain(*terms_by_kind(cut, op, cores))):
+        found[place] = term
+    return found.T
+
+
+def softened(fixed: Any, arithmetic: Any, waiting: Any, memory: Any) -> Any:
+    return fixed + np.hypot(np.hypot(arithmetic, waiting), memory)
 
 
 def microseconds(paced_terms: Floats) -> Floats:
-    shares = paced_terms @ SHARES_OF_TERMS
-    total: Floats = shares[:, 0] + np.linalg.norm(shares[:, 1:], axis=1)
+    total: Floats = softened(*(paced_terms @ SHARES_OF_TERMS).T)
     return total
 
 

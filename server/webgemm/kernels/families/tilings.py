@@ -70,6 +70,15 @@ _ROOMY = [
 _PHONE = [PRESETS["phone"], _block(16, 64, 4, 4, 4, shared_a=0, shared_b=0, lanes_n=16)]
 _TILINGS = [*_ROOMY, *_MODEST, *_PHONE]
 
+FOR_ANY_SIZE = [
+    _wide(128, 64, 8, 8, 8),
+    _wide(128, 64, 8, 8, 4),
+    _wide(64, 128, 16, 8, 8, slices=2),
+    _wide(64, 64, 16, 8, 4, slices=2),
+    _wide(32, 128, 16, 8, 8, slices=2),
+]
+"""Those that a search reaches in a step or two. The library cannot search, so it is offered them too."""
+
 _IN_RUNS = [
     _pipelined(256, 128, 16, 8, 8, pad=0, repack=1),
     _pipelined(64, 256, 16, 8, 8, vector=RUN),
