@@ -55,12 +55,7 @@ def test_every_reference_run_opens_and_holds_no_wrong_answer():
 def test_the_documented_rows_and_formats_are_the_reference_run():
     run = load_run(ROOT / "runs/reference/h200-quantised.json")
     assert not list(rows.dips(run))
-    earlier = load_run(ROOT / "runs/reference/h200-one-row.json")
-    unreached = [op for op in rows.products() if not run.winner(op, "webgpu")]
-    assert [op.weights for op in unreached] == ["uint8", "f16", "bf16"]
-    for op in unreached:
-        said = f"`{op.weights}` {1000 * earlier.winner(op, 'webgpu').median_ms:.1f}"
-        assert said in (ROOT / "docs/operation.md").read_text()
+    assert all(run.winner(op, "webgpu") for op in rows.products())
     assert rows.rows_table(run) in (ROOT / "docs/performance.md").read_text()
     assert rows.formats_table(run) in (ROOT / "docs/operation.md").read_text()
 
