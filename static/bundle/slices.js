@@ -10,8 +10,8 @@ import { largestBinding, Scratch } from "./scratch.js";
 
 /** A dispatch that runs for seconds loses the device. These bound a slice's multiply-adds, and one thread's. */
 const [MOST_WORK, MOST_DEPTH] = [2 ** 36, 2 ** 17];
-/** The spare kernel works on whole tiles, and one thread walks all of K. */
-const [SPARE_TILE, LIGHT_DEPTH] = [32, 4096];
+/** One thread of the spare kernel walks all of K. */
+const LIGHT_DEPTH = 4096;
 
 /**
  * @typedef {Exclude<ReturnType<typeof productOf>, string>} Product
@@ -45,9 +45,10 @@ function stepsOf(product, values, longest) {
 /**
  * Whether moving the arrays takes so much longer than any kernel that a faster one would not repay its compile.
  * @param {Product} product @param {number} lightWork multiply-adds for each value moved
+ * @param {{ m: number, n: number }} tile the spare kernel's, which it works through whole
  */
-function isLight({ m, n, k, batch, a, b }, lightWork) {
-  const work = batch * Math.max(m, SPARE_TILE) * Math.max(n, SPARE_TILE) * k;
+function isLight({ m, n, k, batch, a, b }, lightWork, tile) {
+  const work = batch * Math.max(m, tile.m) * Math.max(n, tile.n) * k;
   return k <= LIGHT_DEPTH && work <= lightWork * (a.count * m * k + b.count * k * n + batch * m * n);
 }
 
@@ -94,6 +95,7 @@ export class Slicer {
     this.device = host.device;
     this.products = new Products(host);
     this.lightWork = groupsOf(host.contents.general, host.facts)[0].lightWork;
+    this.spareTile = host.contents.general.spareTile;
     this.buffers = new Scratch(host.device, STORAGE | COPY_SRC | COPY_DST);
   }
 
@@ -101,7 +103,7 @@ export class Slicer {
   #callFor({ product, fields: { transA, transB, alpha, bias, activation } }, { batch, m, n, k }) {
     const finish = k[0] + k[1] === product.k ? { bias, activation } : { bias: false, activation: "none" };
     const free = this.products.with({ transA, transB, beta: Number(k[0] > 0), ...finish });
-    const spare = isLight(product, this.lightWork);
+    const spare = isLight(product, this.lightWork, this.spareTile);
     return { free, sizes: { m: m[1], n: n[1], k: k[1], batch: batch[1], alpha, spare } };
   }
 

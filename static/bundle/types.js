@@ -61,6 +61,7 @@
  * @property {(...at: [...Parameters<Formula>, paces: number[]]) => number} cost a foreseen time, for ranking
  * @property {Varied<number>[]} holes the sources that can fill each
  * @property {number} spare a setting
+ * @property {{ m: number, n: number }} spareTile
  * @property {Record<string, number>} sample
  * @property {Record<string, number>} allowedErrors
  * @property {Record<"size" | "elements" | "factor", number>} most

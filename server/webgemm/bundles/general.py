@@ -191,6 +191,7 @@ class _General:
             "formats": held,
             "holes": self.forms.holes,
             "spare": spare,
+            "spareTile": {side: SPARE.kernel_and_params[1][f"tile_{side}"] for side in "mn"},
             "sample": SAMPLE,
             "allowedErrors": {name: ARITHMETIC[name].allowed_error for name in STORED_PRECISIONS},
             "most": {"size": MAX_SIZE, "elements": MAX_ELEMENTS, "factor": MAX_FACTOR},
