@@ -1,6 +1,6 @@
 /** What a bundle exports, made from its contents. */
-/** @import { Contents, Host, Store } from "./types.js" */
-import { factsOf } from "../crowd/lookup.js";
+/** @import { AdvisedLayer, Contents, Host, Store } from "./types.js" */
+import { factsOf, picksAt } from "../crowd/lookup.js";
 import { camelCase } from "../runtime/webgpu.js";
 import { arrayMatmul } from "./arrays.js";
 import { FreeMatmul } from "./free.js";
@@ -31,12 +31,17 @@ function fieldsOf({ defaults }, asked) {
 /**
  * The layer as the bundle was written for it, if it was, or else from the general part.
  * @param {Contents} contents @param {Record<string, any>} fields @param {Record<string, any>} facts
+ * @returns {[Contents, AdvisedLayer]}
  */
 function layerFor(contents, fields, facts) {
   const own = contents.layers.find((layer) =>
     Object.keys(fields).every((x) => layer.fields[x] === fields[x]),
   );
-  if (own) return /** @type {const} */ ([contents, own]);
+  if (own) {
+    const advice = (/** @type {Record<string, any>} */ gpu) =>
+      own.shapes.map((shapes) => shapes.flatMap((shape) => picksAt(contents, gpu, shape)));
+    return [contents, { ...own, advice }];
+  }
   const alignments = alignmentsOf(contents.general, fields);
   return derived(contents, Object.freeze(fields), alignments[alignmentAt(alignments, fields)], true, facts);
 }

@@ -41,10 +41,10 @@ export class FreeMatmul {
       const cells = Array.from({ length: count }, (_, at) => picksAt(contents, host.facts, first + at));
       // Any that has paces can come first at some sizes.
       const orders = [...new Map(cells.map((picks) => [`${picks}`, picks])).values()].flatMap((picks) => [
-        picks,
-        ...pacedAmong(contents, host.facts, picks).map((pick) => [pick]),
+        picks.map(([program]) => program),
+        ...pacedAmong(contents, host.facts, picks).map(([program]) => [program]),
       ]);
-      return [[[spare]], ...orders].map((order) => programs.compileFirst(order.map(([program]) => program)));
+      return [[spare], ...orders].map((order) => programs.compileFirst(order));
     });
     await Promise.all(compiling);
     const obstacle = free.#programs[0].obstacle(spare);

@@ -1,6 +1,6 @@
 /** Makes a layer, and its programs, for fields that the bundle was not written for. */
 /** @import { Problem } from "../engine/types.js" */
-/** @import { Alignment, Contents, General, Layer, Program, Sizes } from "./types.js" */
+/** @import { AdvisedLayer, Alignment, Contents, General, Layer, Program, Sizes } from "./types.js" */
 import { countAt, shown, tensorsAt } from "./programs.js";
 import { isPaced, picksFor } from "./ranking.js";
 import { chosen } from "./shaders.js";
@@ -95,7 +95,7 @@ function sampleOf({ sample, allowedErrors }, layer) {
  * @param {Contents} contents @param {Record<string, any>} fields @param {Alignment} alignment
  * @param {boolean} given whether N and K are among the fields for good, so that shaders take them as constants
  * @param {Record<string, any>} [gpu] its facts
- * @returns {[Contents, Layer]}
+ * @returns {[Contents, AdvisedLayer]}
  */
 export function derived(contents, fields, alignment, given, gpu = {}) {
   const { general } = contents;

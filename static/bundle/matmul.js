@@ -3,7 +3,7 @@
 /** @import { Scratch } from "./scratch.js" */
 /** @import { Tuned } from "./store.js" */
 /** @import { Store } from "./types.js" */
-import { groupsOf, picksAt } from "../crowd/lookup.js";
+import { groupsOf } from "../crowd/lookup.js";
 import { dispatchPasses } from "../runtime/webgpu.js";
 import { keep, recall } from "./store.js";
 import { Tuner } from "./tuner.js";
@@ -41,15 +41,8 @@ export class Matmul {
     this.#programs = programs;
     this.#scratch = scratch;
     this.#setting = setting;
-    this.#advice = this.#adviceFor(setting.facts);
+    this.#advice = programs.layer.advice(setting.facts);
     this.layer = programs.layer.fields;
-  }
-
-  /** Each class's picks, best first. @param {Record<string, any>} facts of a device */
-  #adviceFor(facts) {
-    const { contents, layer } = this.#programs;
-    const inTheTable = (/** @type {number[]} */ shapes) => shapes.flatMap((x) => picksAt(contents, facts, x));
-    return layer.advice?.(facts) ?? layer.shapes.map(inTheTable);
   }
 
   /** @param {ConstructorParameters<typeof Matmul>} parts */
@@ -92,7 +85,7 @@ export class Matmul {
         );
     const others = [this.#advice[place + 1], this.#advice[place - 1]];
     const elsewhere = this.#setting.facts.software ? [] : programs.contents.groups;
-    this.#othersAdvice ??= elsewhere.map(({ facts }) => this.#adviceFor({ software: false, ...facts }));
+    this.#othersAdvice ??= elsewhere.map(({ facts }) => programs.layer.advice({ software: false, ...facts }));
     others.push(...this.#othersAdvice.map((advice) => advice[place]));
     return [
       ...new Set([

@@ -1,7 +1,7 @@
 /** One layer's programs on one device: which can run, their pipelines, and calls of them. */
 /** @import { Params, Tensor } from "../engine/types.js" */
 /** @import { Scratch } from "./scratch.js" */
-/** @import { Contents, Count, Layer } from "./types.js" */
+/** @import { AdvisedLayer, Contents, Count, Layer } from "./types.js" */
 /** @typedef {Record<string, any>} Rest N, K, the batch and the factors: the layer's own, unless they come with the call */
 import { Cache } from "../engine/cache.js";
 import { compileScoped, folded } from "../engine/webgpu/commands.js";
@@ -60,7 +60,8 @@ export class Programs {
   dropped = new Map();
 
   /**
-   * @param {GPUDevice} device @param {object} info its adapter's @param {Contents} contents @param {Layer} layer
+   * @param {GPUDevice} device @param {object} info its adapter's @param {Contents} contents
+   * @param {AdvisedLayer} layer
    * @param {Cache<string, GPUComputePipeline | Promise<GPUComputePipeline>>} pipelines by source and constants
    */
   constructor(device, info, contents, layer, pipelines = new Cache()) {

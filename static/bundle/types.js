@@ -32,9 +32,12 @@
  * @property {Problem} sample the same layer with few rows and columns
  * @property {number} mostRows
  * @property {number[]} tops the largest M of each class; the last class has no end
- * @property {number[][]} shapes for each class, the table's shapes that can stand for it, in order
- * @property {(facts: Record<string, any>) => [number, number][][]} [advice] each class's picks, in place of `shapes`
  * @property {number} spare the program that any device can run at any M
+ *
+ * @typedef {Layer & { shapes: number[][] }} WrittenLayer One that the bundle was written for.
+ *   `shapes` has, for each class, the table's shapes that can stand for it, in order.
+ * @typedef {Layer & { advice: (facts: Record<string, any>) => [number, number][][] }} AdvisedLayer
+ *   `advice` gives each class's picks on a device, best first.
  *
  * @typedef {object} Alignment The shapes whose N and K are multiples of these, in one layout.
  * @property {number} n
@@ -83,7 +86,7 @@
  * @property {Record<string, any>} defaults
  * @property {Record<string, unknown[]>} choices
  * @property {General} general
- * @property {Layer[]} layers
+ * @property {WrittenLayer[]} layers
  * @property {Program[]} settings
  * @property {{ match: string, why: string }[]} reasons
  * @property {{ name: string, facts: Record<string, any> }[]} groups

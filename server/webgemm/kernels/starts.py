@@ -164,7 +164,7 @@ def far_behind(kernel: Kernel, op: Operation, environment: Environment) -> bool:
 
 
 @lru_cache(maxsize=4096)
-def _likest(family: Kernel, values: frozenset[tuple[str, Value]], case: str, file: Path = PACES) -> str:
+def _likest(family: Kernel, values: frozenset[tuple[str, Value]], case: str, file: Path) -> str:
     """The name of the tiling with paces whose values are nearest to a setting's."""
     # The other two only share the tiles out.
     of_the_tile = [(n, v) for n, v in values if n not in ("split_k", "band")]
@@ -192,5 +192,5 @@ def standing(kernel: Kernel, params: Params, op: Operation, cores: int) -> float
     split = 1 if params.get("wave") else int(params.get("split_k", 1))
     if kernel.cut and op.quantised and split > _room_for_parts(params, op):
         return _WITH_NO_ROOM
-    form = Form(kernel, params, _likest(family, frozenset(params.items()), case_of(op)), cut, split)
+    form = Form(kernel, params, _likest(family, frozenset(params.items()), case_of(op), PACES), cut, split)
     return fastest(op, GpuClass(cores))[0][0] / foreseen([form], op, cores)[0][0]
